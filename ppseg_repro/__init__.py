@@ -1,0 +1,1 @@
+"""Four segmentation articles as PaddleSeg components, with their benchmarks."""

@@ -1,0 +1,1 @@
+"""All that depends on the device or on the Paddle version."""

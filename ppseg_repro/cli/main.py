@@ -1,0 +1,60 @@
+"""Runs a command by name. Each is a module here with `add_arguments(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import sys
+from collections.abc import Sequence
+
+from ppseg_repro.errors import UserError
+
+COMMANDS = {
+    "train": "train a model from a config",
+    "val": "score a model on its config's test or validation set",
+    "predict": "run a model on photos",
+    "export": "write a Paddle Inference or ONNX model",
+    "eval_bsds": "score edge maps: ODS, OIS and AP",
+    "eval_masks": "score masks: F1, IoU, AUC and more",
+    "eval_saliency": "score saliency maps: max F, MAE, S-measure and more",
+    "compare": "test whether two results differ, with a paired bootstrap",
+    "check_data": "look for faults in a data set",
+    "import_u2net": "convert the U2-Net authors' PyTorch weights",
+    "reproduce": "run a study of arms and seeds, and write the results page",
+}
+_TRAINING_STACK = {"paddle", "paddleseg", "visualdl", "cv2", "safetensors", "huggingface_hub"}
+
+
+def run_command(name: str, argv: Sequence[str] | None = None) -> int:
+    """Run one command and return its exit code."""
+    try:
+        command = importlib.import_module(f"ppseg_repro.cli.{name}")
+        parser = argparse.ArgumentParser(
+            prog=f"ppseg-repro {name}", description=command.__doc__, allow_abbrev=False
+        )
+        command.add_arguments(parser)
+        command.run(parser.parse_args(argv))
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except ModuleNotFoundError as error:
+        if error.name not in _TRAINING_STACK:
+            raise
+        print(
+            f"error: {name} needs {error.name}. Install this package with its [cpu] or [gpu] extra.",
+            file=sys.stderr,
+        )
+        return 1
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def main() -> int:
+    """The `ppseg-repro` command."""
+    parser = argparse.ArgumentParser(
+        prog="ppseg-repro",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        epilog="commands:\n" + "\n".join(f"  {name:15}{job}" for name, job in COMMANDS.items()),
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="command")
+    return run_command(parser.parse_args(sys.argv[1:2]).command, sys.argv[2:])

@@ -1,0 +1,1 @@
+"""Images, masks and score maps on disk. No Paddle."""

@@ -1,0 +1,1 @@
+"""Losses for hard and soft labels."""

@@ -1,0 +1,1 @@
+"""Scores for edges, masks and saliency. No Paddle."""

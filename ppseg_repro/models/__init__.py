@@ -1,0 +1,1 @@
+"""One network or block a file."""

@@ -1,0 +1,1 @@
+"""Plots, tables and confidence intervals. No Paddle."""

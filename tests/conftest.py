@@ -1,0 +1,26 @@
+import os
+import zlib  # noqa: F401  Paddle 2.6 crashes in PaddleSeg's import unless zlib came first.
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+
+def folder_from(variable):
+    folder = os.environ.get(variable)
+    if not folder or not Path(folder).is_dir():
+        pytest.skip(f"{variable} does not name a folder")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    return folder_from("PPSEG_REPRO_DATA")
+
+
+@pytest.fixture(scope="session")
+def reference():
+    return folder_from("PPSEG_REPRO_REFERENCE")
