@@ -3,34 +3,47 @@
 from pathlib import Path
 
 import numpy as np
-import scipy.io
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.folders import IMAGE_SUFFIXES
+from ppseg_repro.io.images import reading
 from ppseg_repro.io.masks import read_mask
 
+EDGE_TRUTH_SUFFIXES = (".mat", *IMAGE_SUFFIXES)
 
-def read_edge_truth(path: Path) -> NDArray[np.bool_]:
+
+def read_edge_truth(path: str | Path) -> NDArray[np.bool_]:
     """Annotators×H×W booleans, true on a boundary."""
-    path = Path(path)
-    if path.suffix.lower() == ".mat":
-        return _read_annotators(path)
+    if Path(path).suffix.lower() == ".mat":
+        return as_edge_truth(_read_annotators(path), path)
     bright = read_mask(path)
     # Sets draw boundaries white on black or black on white; either way they are the minority.
     return (~bright if bright.mean() > 0.5 else bright)[None]
 
 
-def _read_annotators(path: Path) -> NDArray[np.bool_]:
+def as_edge_truth(boundaries: ArrayLike, name: str | Path) -> NDArray[np.bool_]:
+    """A copy as annotators×H×W booleans, from an H×W or annotators×H×W array of two values."""
+    stack = np.asarray(boundaries)
+    if stack.ndim not in (2, 3) or stack.size == 0 or stack.dtype.kind not in "buif":
+        raise UserError(f"{name} holds {stack.dtype} of shape {stack.shape}, not annotators×H×W.")
+    marked = np.not_equal(stack, 0, order="C")
+    if stack.dtype != bool and (marked & (stack != stack.max())).any():
+        raise UserError(f"{name} is not binary. Give each annotator's boundaries, not their mean.")
+    return marked.reshape(-1, *stack.shape[-2:])
+
+
+def _read_annotators(path: str | Path) -> NDArray[np.generic]:
+    from scipy.io import loadmat  # Slow to import, and images do not need it.
+
+    with reading(path, "a MATLAB file"):
+        variables = loadmat(str(path), variable_names=["groundTruth"])
     try:
-        cells = scipy.io.loadmat(path, variable_names=["groundTruth"])
-    except Exception as error:  # SciPy raises half a dozen types on a damaged file.
-        raise UserError(f"{path}: cannot be read as a MATLAB v7 file ({error})") from error
-    try:
-        maps = [np.asarray(cell["Boundaries"]).item() for cell in cells["groundTruth"].ravel()]
-        boundaries = np.stack(maps) > 0
-    except (KeyError, IndexError, TypeError, ValueError) as error:
+        cells = variables["groundTruth"].ravel()
+        # MATLAB stores columns first; stacking the transposes copies whole blocks.
+        return np.stack([cell["Boundaries"].item().T for cell in cells]).swapaxes(1, 2)
+    except (KeyError, IndexError, TypeError, ValueError, AttributeError) as error:
         raise UserError(
-            f"{path}: not BSDS ground truth, which is a cell array `groundTruth` "
-            "of structs whose `Boundaries` have one size"
+            f"{path} is not BSDS ground truth, which is a cell array `groundTruth` "
+            "of structs whose `Boundaries` have one size."
         ) from error
-    return np.ascontiguousarray(boundaries)

@@ -1,0 +1,49 @@
+"""One image's matches at every threshold."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppseg_repro.metrics.edges.changes import list_changes
+from ppseg_repro.metrics.edges.graph import build_graph, tolerance_disc
+from ppseg_repro.metrics.edges.matching import match_cuts
+from ppseg_repro.metrics.edges.nms import suppress_non_maxima
+from ppseg_repro.metrics.edges.protocol import EdgeProtocol, even_thresholds, settle_ties
+from ppseg_repro.metrics.edges.thinning import thin_cuts, unpack
+
+
+def count_matches(
+    edge_map: NDArray[Any], truth: NDArray[np.bool_], protocol: EdgeProtocol
+) -> NDArray[np.int64]:
+    """Thresholds×4: MATLAB's cntR, sumR, cntP and sumP, for an H×W map and annotators×H×W truth.
+
+    These are the matched and all true pixels, summed over annotators; then the predicted pixels
+    that any annotator matches, and all predicted pixels.
+    """
+    if protocol.nms:
+        edge_map = suppress_non_maxima(edge_map)
+    steps = protocol.thresholds
+    cuts = thin_cuts(edge_map, settle_ties(even_thresholds(steps)))
+    changes = list_changes(cuts, edge_map.shape[1])
+    seen = int(changes.seen[-1])
+    disc = tolerance_disc(protocol.radius(edge_map.shape))
+
+    recalled = np.zeros(steps, np.int64)
+    matched_by_anyone = np.zeros((steps // 8 + 1, seen), np.uint8)
+    for annotation in truth:
+        graph = build_graph(annotation, changes.ids, seen, disc)
+        recalled += match_cuts(graph, changes, matched_by_anyone)[0]
+    right = [
+        np.count_nonzero(matched_by_anyone[step // 8, :known] & (1 << step % 8))
+        for step, known in enumerate(changes.seen)
+    ]
+    true = np.full(steps, np.count_nonzero(truth))
+    return np.column_stack([recalled, true, right, changes.present])[::-1]
+
+
+def thin_edges(edge_map: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
+    """The one-pixel-wide lines that the benchmark scores: NMS, then `>= threshold`, thinned."""
+    ridges = suppress_non_maxima(edge_map)
+    lowest = settle_ties(np.array([max(threshold, 1e-6)]))
+    return unpack(thin_cuts(ridges, lowest)[0], ridges.shape[1])

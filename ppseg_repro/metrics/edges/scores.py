@@ -1,0 +1,78 @@
+"""ODS, OIS, AP and R50 from counts, as the MATLAB benchmark defines them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppseg_repro.metrics.base import Curve
+from ppseg_repro.metrics.edges.protocol import even_thresholds
+
+_EPSILON = np.finfo(float).eps
+
+
+class Point(NamedTuple):
+    """A place on a precision-recall curve, in the column order of MATLAB's files."""
+
+    threshold: float
+    recall: float
+    precision: float
+    f: float
+
+
+def f_measure(recall: Any, precision: Any) -> Any:
+    return 2 * precision * recall / np.maximum(precision + recall, _EPSILON)
+
+
+def curve_of(counts: NDArray[Any]) -> Curve:
+    """The curve of thresholds×4 counts."""
+    recall, precision = _rates(counts)
+    return Curve(even_thresholds(len(counts)), precision, recall)
+
+
+def best_point(curve: Curve) -> Point:
+    """The highest F, among 100 linear steps from each threshold to the next."""
+    rows = np.stack([curve.thresholds, curve.recall, curve.precision])
+    if rows.shape[1] > 1:
+        share = np.linspace(0, 1, 100)
+        rows = (rows[:, 1:, None] * share + rows[:, :-1, None] * (1 - share)).reshape(3, -1)
+    f = f_measure(rows[1], rows[2])
+    # On a plateau, rounding must not decide: the lowest threshold does.
+    best = np.argmax(f >= f.max() - 1e-12)
+    return Point(*rows[:, best].tolist(), float(f[best]))
+
+
+def score_counts(counts: NDArray[Any]) -> dict[str, float]:
+    """Every score of images×thresholds×4 counts."""
+    curve = curve_of(counts.sum(axis=0))
+    ods = best_point(curve)
+    each_best = f_measure(*_rates(counts)).argmax(axis=1)
+    ois_recall, ois_precision = _rates(counts[np.arange(len(counts)), each_best].sum(axis=0))
+    ap, r50 = _area_and_r50(curve)
+    return {
+        "ods": ods.f,
+        "ois": float(f_measure(ois_recall, ois_precision)),
+        "ap": ap,
+        "r50": r50,
+        "ods_threshold": ods.threshold,
+        "ods_recall": ods.recall,
+        "ods_precision": ods.precision,
+        "ois_recall": float(ois_recall),
+        "ois_precision": float(ois_precision),
+    }
+
+
+def _rates(counts: NDArray[Any]) -> tuple[Any, Any]:
+    """Recall and precision; either is zero where there is nothing to count."""
+    rates = counts[..., 0::2] / np.maximum(counts[..., 1::2], 1)
+    return rates[..., 0], rates[..., 1]
+
+
+def _area_and_r50(curve: Curve) -> tuple[float, float]:
+    recall, first = np.unique(curve.recall, return_index=True)
+    precision = curve.precision[first]
+    # 101 samples over 100, and none beyond the curve's ends: published figures are computed so.
+    samples = np.interp(np.linspace(0, 1, 101), recall, precision, left=0, right=0)
+    area = samples.sum() / 100 if len(recall) > 1 else 0
+    precision, first = np.unique(precision, return_index=True)
+    return float(area), float(np.interp(0.5, precision, recall[first], right=0))
