@@ -116,7 +116,7 @@ class StareVessels(RetinalPhotos):
         "val": ["im0139"],
         "test": [f"im{n:04}" for n in (162, 163, 235, 236, 239, 240, 255, 291, 319, 324)],
     }
-    SURROUND_RED = 45
+    SURROUND_RED = 50
 
     def find_sample(self, root: Path, name: str) -> Sample:
         suffixes = (".ppm.gz", ".ppm")
@@ -147,7 +147,7 @@ class ChaseVessels(RetinalPhotos):
         "val": _both_eyes([10]),
         "test": _both_eyes(range(11, 15)),
     }
-    SURROUND_RED = 5
+    SURROUND_RED = 10
 
     def find_sample(self, root: Path, name: str) -> Sample:
         return Sample(
