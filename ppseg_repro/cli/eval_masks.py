@@ -1,0 +1,47 @@
+"""Score masks or probability maps: F1, IoU, accuracy, PPV, TPR, TNR and AUC."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from ppseg_repro.cli import folder_scoring
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.masks import read_labels
+from ppseg_repro.metrics.masks import MaskScorer
+from ppseg_repro.reports.tables import format_scores
+
+_KEYS = ("f1", "iou", "accuracy", "ppv", "tpr", "tnr", "auc")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    folder_scoring.add_arguments(parser)
+    add = parser.add_argument
+    add("--fov", type=Path, help="folder of field-of-view masks; the main scores are inside them")
+    add("--threshold", type=float, default=0.5, help="least foreground score (default: 0.5)")
+    add("--num_classes", type=int, default=2, help="above 2, predictions are class indices")
+
+
+def run(args: argparse.Namespace) -> None:
+    scorer = MaskScorer(args.threshold, args.num_classes)
+    binary = args.num_classes == 2
+    if not binary and (args.invert or args.threshold != 0.5):
+        raise UserError("--invert and --threshold apply to two classes only.")
+    result = folder_scoring.score_folders(
+        args,
+        scorer,
+        read_truth=partial(read_labels, num_classes=args.num_classes),
+        to_mask=lambda scores: scorer.binarise(scores, args.threshold) if binary else scores,
+        quality_name="F1",
+        fov=args.fov,
+        num_classes=args.num_classes,
+    )
+    scores = result.scores
+    rows = {
+        "pooled in view" if args.fov else "pooled": scores,
+        "mean over images": {key: scores.get(f"image_mean_{key}") for key in _KEYS},
+    }
+    if args.fov:
+        rows["pooled, whole image"] = scores["whole_image"]
+    rows |= {f"class {index}": values for index, values in scores.get("classes", {}).items()}
+    print(f"{len(result.names)} images")
+    print(format_scores(rows, [key for key in _KEYS if key in scores]))

@@ -1,0 +1,273 @@
+"""Scores masks: F1, IoU, accuracy, PPV, TPR, TNR and AUC, with pixels pooled over the set."""
+
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.score_maps import check_same_size, check_stored_map
+from ppseg_repro.metrics import ranking
+from ppseg_repro.metrics.base import Curve, Result, Truth
+from ppseg_repro.metrics.ranking import cut, ratio
+from ppseg_repro.metrics.results import save_result
+from ppseg_repro.reports.chart import plot_curve
+from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
+
+OUTCOMES = ("tp", "fp", "fn", "tn")
+_AUC = len(OUTCOMES)
+_IGNORED = 4
+"""Binary pixels are of five kinds: the label, plus 2 outside the field of view; or this."""
+
+
+class Measurement(NamedTuple):
+    """One image's share of the scores."""
+
+    counts: NDArray[np.float64]
+    """(in view, whole image) × scored classes × (tp, fp, fn, tn, auc).
+
+    Of two classes only the foreground is scored.
+    """
+    histograms: NDArray[Any] | None
+    """(in view, whole image) × (background, foreground) × score bins; for two classes only."""
+    has_region: bool
+    group: str | None
+
+
+class MaskScorer:
+    """The top-level scores are inside the field of view, where the truth has one.
+
+    Of two classes they are the foreground's; of more, the mean over the classes that occur.
+    A prediction may also be H×W class indices, if `num_classes` is given and above two.
+    """
+
+    key: ClassVar[str] = "f1"
+
+    def __init__(self, threshold: float = 0.5, num_classes: int | None = None) -> None:
+        if not (isinstance(threshold, int | float) and 0 < threshold <= 1):
+            raise UserError(f"The threshold must be above 0 and at most 1, not {threshold!r}.")
+        if num_classes is not None and not 2 <= num_classes <= IGNORE_INDEX:
+            raise UserError(f"num_classes must be from 2 to {IGNORE_INDEX}, not {num_classes}.")
+        self.threshold = float(threshold)
+        self.num_classes = num_classes
+        self.prediction_notes: dict[str, Any] = {}
+        self._names: list[str] = []
+        self._measurements: list[Measurement] = []
+        self._histograms = np.zeros((2, 2, ranking.FINE_BINS), np.int64)
+
+    def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
+        self.record(name, self.measure(name, prediction, truth))
+
+    def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Measurement:
+        """Count one image without changing the scorer, so that threads may do so at once."""
+        prediction = np.asarray(prediction)
+        if prediction.ndim == 3 and len(prediction) <= 2:
+            prediction = prediction[-1]
+        what = f"The prediction for {name}"
+        if prediction.ndim == 3:
+            check_same_size(prediction.shape[1:], truth.label.shape, what, "its truth")
+            if not np.isfinite(prediction).all():
+                raise UserError(f"{what} holds NaN or infinite values. Did the model diverge?")
+            return _measure_classes(name, prediction.argmax(axis=0), truth, len(prediction))
+        if self.num_classes and self.num_classes > 2:
+            check_same_size(prediction.shape, truth.label.shape, what, "its truth")
+            indices = _checked_labels(prediction, self.num_classes, what)
+            return _measure_classes(name, indices, truth, self.num_classes)
+        stored = check_stored_map(prediction, what)
+        check_same_size(stored.shape, truth.label.shape, what, "its truth")
+        return _measure_foreground(name, stored, truth, self.threshold)
+
+    def record(self, name: str, measurement: Measurement) -> None:
+        if measurement.histograms is not None:
+            ranking.add_histograms(self._histograms, measurement.histograms)
+        self._names.append(name)
+        self._measurements.append(measurement._replace(histograms=None))
+
+    def result(self) -> Result:
+        if not self._names:
+            raise UserError("There are no images to score.")
+        counts, whole_counts = np.stack([entry.counts for entry in self._measurements], axis=1)
+        binary = counts.shape[1] == 1
+        has_region = any(entry.has_region for entry in self._measurements)
+        scores = _all_scores(counts, self._histograms[0])
+        if has_region:
+            scores["whole_image"] = _all_scores(whole_counts, self._histograms[1])
+        groups = np.array([entry.group for entry in self._measurements])
+        if names := sorted({group for group in groups if group is not None}):
+            scores["groups"] = {str(name): self.summarise(counts[groups == name]) for name in names}
+        protocol = {
+            "classes": max(counts.shape[1], 2),
+            "threshold": self.threshold if binary else None,
+            "region": "field of view" if has_region else "whole image",
+            # These tell apart results against another observer's labels or another field of view.
+            "scored_pixels": int(counts[:, 0, :_AUC].sum()),
+            "truth_pixels": counts[..., [0, 2]].sum(axis=(0, 2)).astype(int).tolist(),
+            "prediction": self.prediction_notes,
+        }
+        curve = self._curve() if binary else None
+        names = list(self._names)
+        return Result("MaskScorer", scores, protocol, names, counts, self.threshold, curve)
+
+    def save(self, folder: Path) -> None:
+        result, folder = self.result(), Path(folder)
+        save_result(result, folder)
+        write_columns(folder / PER_IMAGE_FILE, self._columns(result))
+        if result.curve is not None:
+            self._plot(result.scores, folder)
+
+    @staticmethod
+    def summarise(counts: NDArray[Any]) -> dict[str, float]:
+        pooled = _class_means(counts[..., :_AUC].sum(axis=0))
+        pooled["dice"] = pooled["f1"]  # The same measure, under the name that some papers use.
+        means = {
+            f"image_mean_{key}": _mean_of_defined(values)
+            for key, values in _image_scores(counts).items()
+        }
+        return {key: float(value) for key, value in (pooled | means).items()}
+
+    binarise = staticmethod(cut)
+
+    @staticmethod
+    def quality(counts: NDArray[Any]) -> NDArray[Any]:
+        """Each image's F1, by which the worst cases are found."""
+        return _image_scores(counts)["f1"]
+
+    def _columns(self, result: Result) -> dict[str, Any]:
+        columns: dict[str, Any] = {"name": result.names}
+        if "groups" in result.scores:
+            columns["group"] = [entry.group for entry in self._measurements]
+        columns |= _image_scores(result.counts)
+        outcomes = result.counts[..., :_AUC].astype(np.int64)
+        if result.curve is not None:
+            return columns | dict(zip(OUTCOMES, outcomes[:, 0].T, strict=True))
+        ious = _class_scores(outcomes)["iou"].T
+        return columns | {f"iou_{index}": values for index, values in enumerate(ious)}
+
+    def _curve(self) -> Curve:
+        false, true = ranking.at_least(self._histograms[0])[:, ranking.LEVEL_BINS]
+        return Curve(np.arange(256) / 255, ratio(true, true + false), ratio(true, true[0]))
+
+    def _plot(self, scores: dict[str, Any], folder: Path) -> None:
+        occupied = self._histograms[0].any(axis=0)
+        false, true = ranking.at_least(self._histograms[0][:, occupied])
+        tpr, fpr = (ratio(kept, kept[:1]) for kept in (true, false))
+        plot_curve(
+            folder / "roc_curve.png",
+            (np.append(fpr, 0), np.append(tpr, 0)),
+            ("False positive rate", "True positive rate"),
+            f"AUC {scores['auc']:.4f}; the dot is threshold {self.threshold:g}",
+            dot=(1 - scores["tnr"], scores["tpr"]),
+        )
+        plot_curve(
+            folder / "pr_curve.png",
+            (tpr, ratio(true, true + false)),
+            ("Recall", "Precision"),
+            f"F1 {scores['f1']:.4f} at the dot, threshold {self.threshold:g}",
+            dot=(scores["tpr"], scores["ppv"]),
+        )
+
+
+def _checked_labels(labels: NDArray[Any], classes: int, what: str) -> NDArray[np.uint8]:
+    if labels.dtype == bool:
+        return labels.view(np.uint8)
+    indices = labels.astype(np.uint8, copy=False)
+    if ((indices != labels) | ((indices >= classes) & (indices != IGNORE_INDEX))).any():
+        raise UserError(
+            f"{what} must hold the classes 0 to {classes - 1}, and {IGNORE_INDEX} for pixels to "
+            f"ignore, but has values from {labels.min():g} to {labels.max():g}."
+        )
+    return indices
+
+
+def _region_of(name: str, truth: Truth) -> NDArray[np.bool_] | None:
+    if truth.region is None:
+        return None
+    check_same_size(
+        truth.region.shape, truth.label.shape, f"The field of view of {name}", "its truth"
+    )
+    return truth.region.astype(bool, copy=False)
+
+
+def _measure_foreground(
+    name: str, stored: NDArray[Any], truth: Truth, threshold: float
+) -> Measurement:
+    labels = _checked_labels(truth.label, 2, f"The truth of {name}")
+    region = _region_of(name, truth)
+    kinds = labels if region is None else labels | (~region).view(np.uint8) * np.uint8(2)
+    if kinds.max() == IGNORE_INDEX:
+        kinds = np.minimum(kinds, _IGNORED)
+    histograms = _in_view_and_whole(ranking.count_scores(stored, kinds, _IGNORED + 1))
+    if stored.dtype == np.uint8:
+        positive = histograms[..., cut(np.arange(256, dtype=np.uint8), threshold)].sum(axis=-1)
+    else:
+        kept = np.bincount(kinds[cut(stored, threshold)], minlength=_IGNORED + 1)
+        positive = _in_view_and_whole(kept)
+    (fp, tp), (tn, fn) = positive.T, (histograms.sum(axis=-1) - positive).T
+    auc = [ranking.area_under_roc(pair) for pair in histograms]
+    counts = np.stack([tp, fp, fn, tn, auc], axis=-1)[:, None]
+    return Measurement(counts, histograms, region is not None, truth.group)
+
+
+def _in_view_and_whole(by_kind: NDArray[Any]) -> NDArray[Any]:
+    return np.stack([by_kind[:2], by_kind[:2] + by_kind[2:_IGNORED]])
+
+
+def _measure_classes(name: str, indices: NDArray[Any], truth: Truth, classes: int) -> Measurement:
+    labels = _checked_labels(truth.label, classes, f"The truth of {name}")
+    region = _region_of(name, truth)
+    indices = indices.astype(np.uint8, copy=False)
+    whole = _class_counts(indices, labels, classes)
+    in_view = whole if region is None else _class_counts(indices[region], labels[region], classes)
+    return Measurement(np.stack([in_view, whole]), None, region is not None, truth.group)
+
+
+def _class_counts(indices: NDArray[Any], labels: NDArray[Any], classes: int) -> NDArray[Any]:
+    confusion = ranking.count_scores(indices, labels, 256)[:classes]
+    tp = confusion.diagonal()
+    fp, fn = confusion.sum(axis=0)[:classes] - tp, confusion.sum(axis=1) - tp
+    return np.stack([tp, fp, fn, confusion.sum() - tp - fp - fn, np.full(classes, np.nan)], axis=-1)
+
+
+def _class_scores(outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Scores of …×classes×(tp, fp, fn, tn), NaN where one is undefined."""
+    tp, fp, fn, tn = (outcomes[..., index] for index in range(_AUC))
+    # An empty mask rightly left empty is perfect, but an absent class has no place in a mean.
+    absent = 1.0 if outcomes.shape[-2] == 1 else np.nan
+    return {
+        "f1": ratio(2 * tp, 2 * tp + fp + fn, absent),
+        "iou": ratio(tp, tp + fp + fn, absent),
+        "ppv": ratio(tp, tp + fp, np.where(fn > 0, 0.0, np.nan)),
+        "tpr": ratio(tp, tp + fn, np.nan),
+        "tnr": ratio(tn, tn + fp, np.nan),
+    }
+
+
+def _class_means(outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    scores = {key: _mean_of_defined(values) for key, values in _class_scores(outcomes).items()}
+    right = outcomes[..., 0].sum(axis=-1) + (outcomes[..., 0, 3] if outcomes.shape[-2] == 1 else 0)
+    accuracy = ratio(right, outcomes[..., 0, :].sum(axis=-1), np.nan)
+    return {"f1": scores["f1"], "iou": scores["iou"], "accuracy": accuracy} | scores
+
+
+def _image_scores(counts: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    auc = {"auc": counts[:, 0, _AUC]} if counts.shape[1] == 1 else {}
+    return _class_means(counts[..., :_AUC]) | auc
+
+
+def _mean_of_defined(values: NDArray[Any]) -> NDArray[Any]:
+    defined = ~np.isnan(values)
+    return ratio(np.where(defined, values, 0).sum(axis=-1), defined.sum(axis=-1), np.nan)
+
+
+def _all_scores(counts: NDArray[Any], histograms: NDArray[Any]) -> dict[str, Any]:
+    scores: dict[str, Any] = MaskScorer.summarise(counts)
+    if counts.shape[1] == 1:
+        return scores | {"auc": ranking.area_under_roc(histograms)}
+    by_class = _class_scores(counts.sum(axis=0))
+    scores["classes"] = {
+        str(index): {key: float(values[index]) for key, values in by_class.items()}
+        for index in range(counts.shape[1])
+    }
+    return scores

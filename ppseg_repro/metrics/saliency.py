@@ -1,0 +1,225 @@
+"""Scores saliency maps: PR curve, max F, MAE, weighted F, S-measure and relaxed boundary F."""
+
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.score_maps import check_same_size, check_stored_map, white_of
+from ppseg_repro.metrics.base import Curve, Result, Truth
+from ppseg_repro.metrics.ranking import at_least, cut, ratio
+from ppseg_repro.metrics.results import save_result
+from ppseg_repro.reports.chart import plot_curve
+from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
+
+BETA_SQUARED = 0.3
+BOUNDARY_TOLERANCE = 3
+MEAN_SCORES = ("mae", "weighted_f", "s_measure", "relax_f")
+"""An image's counts are these four, then its background's and its object's 256-bin histograms."""
+
+_LEVELS = np.arange(256)
+
+
+class SaliencyScorer:
+    """The measures of U2-Net's tables, on maps rounded to 8 bits and stretched to [0, 1]."""
+
+    key: ClassVar[str] = "max_f"
+
+    def __init__(self) -> None:
+        self.prediction_notes: dict[str, Any] = {}
+        self._names: list[str] = []
+        self._counts: list[NDArray[Any]] = []
+
+    def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
+        self.record(name, self.measure(name, prediction, truth))
+
+    def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> NDArray[np.float32]:
+        """Count one image without changing the scorer, so that threads may do so at once."""
+        what = f"The prediction for {name}"
+        levels = _eight_bits(check_stored_map(prediction, what))
+        check_same_size(levels.shape, truth.label.shape, what, "its truth")
+        if truth.label.dtype != bool and ((truth.label != 0) & (truth.label != 1)).any():
+            raise UserError(
+                f"The truth of {name} has values other than 0 and 1. The saliency measures take "
+                "a binary mask, with no ignored pixels."
+            )
+        return _measure(np.require(levels, requirements=["C", "W"]), truth.label != 0)
+
+    def record(self, name: str, measurement: NDArray[Any]) -> None:
+        self._names.append(name)
+        self._counts.append(measurement)
+
+    def result(self) -> Result:
+        if not self._names:
+            raise UserError("There are no images to score.")
+        counts = np.stack(self._counts)
+        means = self.terms(counts).mean(axis=0)
+        precision, recall = _curves_in(means)
+        protocol = {
+            "maps": "8 bits, each stretched to [0, 1]",
+            "max_f": "of precision and recall averaged over images, at 256 thresholds",
+            "beta_squared": BETA_SQUARED,
+            "boundary_tolerance": BOUNDARY_TOLERANCE,
+            "truth_pixels": int(_histograms_in(counts)[:, 1].sum()),
+            "prediction": self.prediction_notes,
+        }
+        best = int(_f_measure(precision, recall).argmax()) / 255
+        scores = self.scores_of(means) | {"max_f_threshold": best}
+        curve = Curve(_LEVELS / 255, precision, recall)
+        # Not max F's threshold: that one holds for stretched maps, and was chosen on this set.
+        return Result("SaliencyScorer", scores, protocol, list(self._names), counts, 0.5, curve)
+
+    def save(self, folder: Path) -> None:
+        result, folder = self.result(), Path(folder)
+        save_result(result, folder)
+        terms = self.terms(result.counts)
+        columns = {"name": result.names, "max_f": _f_measure(*_curves_in(terms)).max(axis=-1)}
+        write_columns(folder / PER_IMAGE_FILE, columns | _mean_scores_in(terms))
+        precision, recall = _curves_in(terms.mean(axis=0))
+        best = _f_measure(precision, recall).argmax()
+        plot_curve(
+            folder / "pr_curve.png",
+            (recall, precision),
+            ("Recall", "Precision"),
+            f"max F {result.scores['max_f']:.4f} at the dot",
+            dot=(recall[best], precision[best]),
+        )
+
+    @staticmethod
+    def summarise(counts: NDArray[Any]) -> dict[str, float]:
+        return SaliencyScorer.scores_of(SaliencyScorer.terms(counts).mean(axis=0))
+
+    @staticmethod
+    def terms(counts: NDArray[Any]) -> NDArray[np.float64]:
+        """For each image, the four mean scores, then precision and recall at each threshold."""
+        false, true = at_least(_histograms_in(counts)).swapaxes(0, 1)
+        curves = ratio(true, true + false), ratio(true, true[:, :1])
+        return np.hstack([counts[:, : len(MEAN_SCORES)], *curves])
+
+    @staticmethod
+    def scores_of(means: NDArray[Any]) -> dict[str, float]:
+        """The scores, from the mean of `terms` over images."""
+        scores = {"max_f": _f_measure(*_curves_in(means)).max()} | _mean_scores_in(means)
+        return {key: float(value) for key, value in scores.items()}
+
+    binarise = staticmethod(cut)
+
+    @staticmethod
+    def quality(counts: NDArray[Any]) -> NDArray[Any]:
+        """Each image's S-measure, by which the worst cases are found."""
+        return _mean_scores_in(counts)["s_measure"]
+
+
+def salient_pixels(stored: NDArray[Any]) -> NDArray[np.bool_]:
+    """Where the stretched map is above one half."""
+    levels = _eight_bits(stored)
+    low, span = _range_of(levels)
+    return levels > low + span // 2
+
+
+def _mean_scores_in(terms: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return {key: terms[..., index] for index, key in enumerate(MEAN_SCORES)}
+
+
+def _curves_in(terms: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    return terms[..., -512:-256], terms[..., -256:]
+
+
+def _histograms_in(counts: NDArray[Any]) -> NDArray[Any]:
+    return counts[:, len(MEAN_SCORES) :].reshape(-1, 2, 256).astype(np.float64)
+
+
+def _f_measure(precision: Any, recall: Any, beta_squared: float = BETA_SQUARED) -> NDArray[Any]:
+    return ratio((1 + beta_squared) * precision * recall, beta_squared * precision + recall)
+
+
+def _eight_bits(stored: NDArray[Any]) -> NDArray[np.uint8]:
+    """The measures are defined on saved maps: the S-measure tells a faint 0.001 from a true 0."""
+    if stored.dtype == np.uint8:
+        return stored
+    return np.rint(stored * (255 / white_of(stored))).astype(np.uint8)
+
+
+def _range_of(levels: NDArray[Any]) -> tuple[int, int]:
+    """The level that becomes 0, and the span that becomes 1. A flat map stays as it is."""
+    low, high = int(levels.min()), int(levels.max())
+    return (low, high - low) if high > low else (0, 255)
+
+
+def _measure(levels: NDArray[np.uint8], truth: NDArray[np.bool_]) -> NDArray[np.float32]:
+    from ppseg_repro.metrics import saliency_kernels as kernels  # Comparing needs no Numba.
+
+    low, span = _range_of(levels)
+    offsets = (_LEVELS - low).clip(0, span)
+    stretch = offsets / span
+    marks = np.ascontiguousarray(truth).view(np.uint8)
+    quadrants = kernels.quadrant_histograms(levels, marks)
+    background, foreground = histograms = quadrants.sum(axis=0)
+    area = int(foreground.sum())
+    mae = (background @ stretch + foreground @ (1 - stretch)) / truth.size
+    misses, false_alarms = kernels.weighted_errors(
+        levels, marks, stretch, kernels.WEIGHT_BY_SQUARED_DISTANCE
+    )
+    weighted_f = 2 * (area - misses) / (2 * area - misses + false_alarms) if area else 0.0
+    s_measure = _s_measure(quadrants, stretch) if 0 < area < truth.size else 1 - mae
+    relax_f = _relaxed_f(salient_pixels(levels), marks.view(bool))
+    stretched = [np.bincount(offsets * 255 // span, counts, 256) for counts in histograms]
+    return np.concatenate([[mae, weighted_f, s_measure, relax_f], *stretched], dtype=np.float32)
+
+
+def _s_measure(quadrants: NDArray[Any], stretch: NDArray[Any]) -> float:
+    """The mean of object and region similarity (Fan et al. 2017), from the histograms alone."""
+    background, foreground = quadrants.sum(axis=0)
+    objects = _object_score(foreground, stretch) + _object_score(background, 1 - stretch)
+    regions = sum(_region_score(quadrant, stretch) for quadrant in quadrants if quadrant.any())
+    return max(0.0, (objects + regions) / 2 / quadrants.sum())
+
+
+def _moments(counts: NDArray[Any], values: NDArray[Any]) -> tuple[int, float, float]:
+    """Size, mean and sample variance; exactly 0 where all values are equal."""
+    size = int(counts.sum())
+    mean = float((counts / size) @ values)
+    return size, mean, float(counts @ (values - mean) ** 2) / max(size - 1, 1)
+
+
+def _object_score(counts: NDArray[Any], values: NDArray[Any]) -> float:
+    """How high and even the values are, times their number."""
+    size, mean, variance = _moments(counts, values)
+    return size * 2 * mean / (mean**2 + 1 + variance**0.5)
+
+
+def _region_score(quadrant: NDArray[Any], stretch: NDArray[Any]) -> float:
+    """A quadrant's structural similarity, times its size."""
+    size, mean, variance = _moments(quadrant[0] + quadrant[1], stretch)
+    area = int(quadrant[1].sum())
+    if area in (0, size):
+        return size * (variance == 0)
+    share = area / size
+    truth_variance = area * (1 - share) / (size - 1)
+    covariance = float(quadrant[1] @ (stretch - mean)) / (size - 1)
+    spread = (mean**2 + share**2) * (variance + truth_variance)
+    return size * 4 * mean * share * covariance / spread
+
+
+def _relaxed_f(predicted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
+    from ppseg_repro.metrics.saliency_kernels import count_near
+
+    boundaries = _boundary(predicted), _boundary(truth)
+    points = [np.flatnonzero(boundary) for boundary in boundaries]
+    if not any(map(len, points)):  # Each is empty or full.
+        return float(predicted.flat[0] == truth.flat[0])
+    precision, recall = (
+        count_near(own, other, BOUNDARY_TOLERANCE) / max(len(own), 1)
+        for own, other in zip(points, boundaries[::-1], strict=True)
+    )
+    return float(_f_measure(precision, recall))
+
+
+def _boundary(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """The mask XOR its erosion by a 3×3 square. The image's frame is no boundary."""
+    eroded = np.ones((mask.shape[0] + 2, mask.shape[1] + 2), bool)
+    eroded[1:-1, 1:-1] = mask
+    eroded = eroded[:-2] & eroded[1:-1] & eroded[2:]
+    return mask ^ (eroded[:, :-2] & eroded[:, 1:-1] & eroded[:, 2:])

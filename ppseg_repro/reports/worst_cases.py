@@ -1,0 +1,59 @@
+"""Pictures of where a mask is wrong."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw
+
+from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.metrics.base import Truth
+from ppseg_repro.reports.chart import font
+
+WORST_FOLDER = "worst"
+WORST_PATTERN = "[0-9][0-9]_*.png"
+
+_BACKGROUND, _MISSED, _FALSE_ALARM, _RIGHT, _WRONG_CLASS, _UNSCORED = range(6)
+# Okabe and Ito's colours, which stay apart for the colour-blind.
+_COLOURS = [(0, 0, 0), (86, 180, 233), (213, 94, 0), (255, 255, 255), (240, 228, 66), (60, 60, 60)]
+_LEGEND = {
+    _RIGHT: "right",
+    _MISSED: "missed",
+    _FALSE_ALARM: "false alarm",
+    _WRONG_CLASS: "wrong class",
+}
+_LEGEND_SIZE = (480, 28)
+_NAME_BYTES = 200
+
+
+def worst_case_path(folder: Path, rank: int, name: str) -> Path:
+    short = name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
+    return folder / WORST_FOLDER / f"{rank:02}_{short}.png"
+
+
+def draw_errors(path: Path, predicted: NDArray[Any], truth: Truth, caption: str) -> None:
+    """Colour each pixel of a predicted mask or label map by its outcome, above a legend."""
+    outcomes = (predicted != 0) * np.uint8(_FALSE_ALARM) + (truth.label != 0)
+    outcomes[(outcomes == _RIGHT) & (predicted != truth.label)] = _WRONG_CLASS
+    outcomes[truth.label == IGNORE_INDEX] = _UNSCORED
+    if truth.region is not None:
+        outcomes[~truth.region] = _UNSCORED
+    height, width = outcomes.shape
+    picture = Image.new("P", (max(width, _LEGEND_SIZE[0]), height + _LEGEND_SIZE[1]), _UNSCORED)
+    picture.putpalette(np.array(_COLOURS, np.uint8).tobytes())
+    picture.paste(Image.frombytes("P", (width, height), outcomes.tobytes()))
+    shown = [kind for kind in _LEGEND if kind != _WRONG_CLASS or (outcomes == kind).any()]
+    _draw_legend(picture, height + _LEGEND_SIZE[1] // 2, shown, caption)
+    with atomic_path(path) as temporary:
+        picture.save(temporary, compress_level=1)
+
+
+def _draw_legend(picture: Image.Image, y: int, kinds: list[int], caption: str) -> None:
+    draw, letters, x = ImageDraw.Draw(picture), font(14), 8.0
+    for kind in kinds:
+        draw.rectangle([x, y - 6, x + 12, y + 6], kind)
+        draw.text((x + 18, y), _LEGEND[kind], _RIGHT, letters, anchor="lm")
+        x += 30 + draw.textlength(_LEGEND[kind], letters)
+    draw.text((picture.width - 8, y), caption, _RIGHT, letters, anchor="rm")
