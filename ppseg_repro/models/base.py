@@ -1,0 +1,63 @@
+"""What every network here has in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor, nn
+
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.weights import read_state
+from ppseg_repro.losses import weighted_losses
+from ppseg_repro.models.state import assign_state
+from ppseg_repro.paths import WEIGHTS
+
+
+class Network(nn.Layer):
+    """Maps N x C x H x W images to a list of N x num_classes x H x W logits, for any H and W.
+
+    The prediction comes first. Probabilities are the softmax over channels.
+    """
+
+    stride = 1
+    """The total downsampling: shifting the input by a multiple of it shifts the output alike."""
+
+    output_names: Sequence[str] = ("prediction",)
+    """What each output is, in eval mode."""
+
+    def loss_computation(
+        self, logits_list: Sequence[Tensor], losses: Mapping[str, Any], data: Mapping[str, Any]
+    ) -> list[Tensor]:
+        """Called by PaddleSeg's training loop, which would otherwise truncate soft labels."""
+        return weighted_losses(logits_list, losses, data["label"])
+
+    def load_pretrained(self, pretrained: str | None) -> None:
+        """Start from a weights file, a checkpoint folder or the name of shipped weights."""
+        if pretrained is not None:
+            shipped = {path.stem: path for path in WEIGHTS.glob("*.safetensors")}
+            source = shipped.get(pretrained, pretrained)
+            assign_state(self, read_state(source), source)
+
+
+def head_channels(num_classes: int) -> int:
+    """The channels of an output layer: two classes take one logit, as in the papers."""
+    if num_classes < 2:
+        raise UserError(f"num_classes counts the background, so it cannot be {num_classes}.")
+    return 1 if num_classes == 2 else num_classes
+
+
+def class_logits(head: Tensor) -> Tensor:
+    """One channel a class. The softmax of (0, logit) is the sigmoid of the logit."""
+    if head.shape[1] > 1:
+        return head
+    return paddle.concat([paddle.zeros_like(head), head], axis=1)
+
+
+def logits_of(probabilities: Tensor) -> Tensor:
+    """Finite logits whose softmax is `probabilities`."""
+    return paddle.log(paddle.clip(probabilities, min=1e-12))
+
+
+def require_two_classes(model: str, num_classes: int) -> None:
+    if num_classes != 2:
+        raise UserError(f"{model} tells edge from background, so num_classes must be 2.")
