@@ -28,7 +28,7 @@ def weights_file(path: str | Path) -> Path:
         path = path / "model.pdparams"
     if not path.is_file():
         raise UserError(f"{path}: no such weights file.")
-    if path.suffix.lower() not in (".pdparams", ".safetensors"):
+    if path.suffix.lower() not in (".pdparams", ".pdopt", ".safetensors"):
         raise UserError(
             f"{path}: weights must be a .pdparams or .safetensors file. "
             "The import_u2net command converts the U2-Net authors' .pth files."

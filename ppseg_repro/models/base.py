@@ -10,7 +10,6 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.weights import read_state
 from ppseg_repro.losses import weighted_losses
 from ppseg_repro.models.state import assign_state
-from ppseg_repro.paths import WEIGHTS
 
 
 class Network(nn.Layer):
@@ -32,11 +31,9 @@ class Network(nn.Layer):
         return weighted_losses(logits_list, losses, data["label"])
 
     def load_pretrained(self, pretrained: str | None) -> None:
-        """Start from a weights file, a checkpoint folder or the name of shipped weights."""
+        """Start from a weights file or a checkpoint folder, which must fit the whole network."""
         if pretrained is not None:
-            shipped = {path.stem: path for path in WEIGHTS.glob("*.safetensors")}
-            source = shipped.get(pretrained, pretrained)
-            assign_state(self, read_state(source), source)
+            assign_state(self, read_state(pretrained), pretrained)
 
 
 def head_channels(num_classes: int) -> int:

@@ -20,7 +20,7 @@ class Stage(NamedTuple):
 
 
 class RSU(nn.Layer):
-    """A convolution of the joined maps, plus a small U-Net of `stage.height` levels on its output."""
+    """A convolution of the joined maps, plus a U-Net of `stage.height` levels on its output."""
 
     def __init__(self, stage: Stage) -> None:
         super().__init__()
