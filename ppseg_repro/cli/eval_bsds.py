@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,7 @@ from tqdm import tqdm
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.edge_truth import EDGE_TRUTH_SUFFIXES, read_edge_truth
 from ppseg_repro.io.folders import list_files, some_of
-from ppseg_repro.io.pairing import Pair, match_files
+from ppseg_repro.io.pairing import Pair, image_key, match_files
 from ppseg_repro.io.score_maps import (
     SCORE_MAP_SUFFIXES,
     are_binary_masks,
@@ -19,7 +20,7 @@ from ppseg_repro.io.score_maps import (
     read_score_map,
 )
 from ppseg_repro.metrics.base import Curve, Result
-from ppseg_repro.metrics.edges.checks import looks_dark_on_white, looks_thinned
+from ppseg_repro.metrics.edges.checks import looks_dark_on_white, looks_thinned, looks_transposed
 from ppseg_repro.metrics.edges.matlab_files import CURVE_FILE
 from ppseg_repro.metrics.edges.protocol import EdgeProtocol
 from ppseg_repro.metrics.edges.scorer import EdgeScorer, MapAndTruth, save_edge_result
@@ -33,7 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--save_dir", type=Path, help="where to write metrics.json, MATLAB's files and the plot")
     _add_switch(parser, "nms", "thin the maps by NMS (the default)", "the maps are thin already")
     _add_switch(parser, "invert", "edges are dark on white", "edges are bright (the default)")
-    add("--transpose", action="store_true", help="the maps have rows and columns swapped")
+    _add_switch(parser, "transpose", "rows and columns are swapped", "they are not (the default)")
+    add("--subset", action="store_true", help="pass over truth that has no map")
     add(
         "--max_dist",
         type=float,
@@ -55,7 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     scorer = EdgeScorer(args.nms is not False, args.max_dist, args.thresholds, args.workers)
-    pairs = _pair_files(args.gt, args.pred)
+    pairs = _pair_files(args.gt, args.pred, args.subset)
     label = pairs[0].second.absolute().parent.name
     overlays = _read_overlays(args.overlay, label)
     _prepare_save_dir(args, pairs[0])
@@ -64,7 +66,7 @@ def run(args: argparse.Namespace) -> None:
     for pair in tqdm(pairs, unit="map", disable=None, leave=False):
         scorer.add_lazily(pair.name, partial(_load, pair, args, scorer.protocol, binary))
     result = scorer.result()
-    prediction = {"invert": bool(args.invert), "transpose": args.transpose}
+    prediction = {"invert": bool(args.invert), "transpose": bool(args.transpose)}
     result = replace(result, protocol=result.protocol | {"prediction": prediction})
 
     print(_summary(result))
@@ -80,19 +82,25 @@ def _add_switch(parser: argparse.ArgumentParser, name: str, yes: str, no: str) -
     group.add_argument(f"--no_{name}", action="store_false", default=None, dest=name, help=no)
 
 
-def _pair_files(truth_folder: Path, map_folder: Path) -> list[Pair]:
+def _pair_files(truth_folder: Path, map_folder: Path, subset: bool) -> list[Pair]:
     """Every truth with its map. As in MATLAB, the truth says which images make up the set."""
     truths = list_files(truth_folder, EDGE_TRUTH_SUFFIXES)
     maps = list_files(map_folder, SCORE_MAP_SUFFIXES)
+    if subset:
+        mapped = set(map(image_key, maps))
+        common = {name: path for name, path in truths.items() if image_key(name) in mapped}
+        if common:
+            _note_unscored(truths.values(), common.values(), "truth files have no map")
+            truths = common
     partners = match_files(truths, maps, allow_extra=True)
-    unscored = sorted(path.name for path in set(maps.values()) - set(partners.values()))
-    if unscored:
-        print(
-            f"note: {len(unscored)} of the {len(maps)} maps have no truth in {truth_folder} "
-            f"and are not scored: {some_of(unscored)}",
-            file=sys.stderr,
-        )
+    _note_unscored(maps.values(), partners.values(), "maps have no truth")
     return [Pair(name, path, partners[name]) for name, path in truths.items()]
+
+
+def _note_unscored(files: Collection[Path], scored: Collection[Path], cause: str) -> None:
+    if names := sorted(path.name for path in set(files) - set(scored)):
+        note = f"{len(names)} of the {len(files)} {cause} and are not scored: {some_of(names)}"
+        print(f"note: {note}", file=sys.stderr)
 
 
 def _load(
@@ -116,6 +124,11 @@ def _load(
             "or --no_invert to score them as they are."
         )
     edge_map = 1 - edge_map if args.invert else edge_map
+    if args.transpose is None and looks_transposed(edge_map, truth):
+        raise UserError(
+            f"{map_path} fits its truth far better with rows and columns swapped. Pass "
+            "--transpose if these maps are transposed, or --no_transpose to score them as they are."
+        )
     if args.nms is None and looks_thinned(edge_map):
         raise UserError(
             f"{map_path} looks already thinned, and a second NMS would change its score. "

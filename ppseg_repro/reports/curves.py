@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _LINE_STYLES = ("-", "--", ":")
+_LEAST_RECALL = 0.01
 _COLOURS = 10  # Matplotlib's cycle
 
 
@@ -47,8 +48,8 @@ def plot_pr_curves(curves: Mapping[str, Curve], path: Path, iso_f: bool = True) 
         _draw_iso_f_lines(axes)
     lines = []
     for index, curve in enumerate(curves.values()):
-        # A threshold that keeps no pixel has no precision; its (0, 0) is not on the curve.
-        kept = curve.recall > 0
+        # The precision of a handful of pixels is noise, and that of none is undefined.
+        kept = curve.recall >= _LEAST_RECALL
         recall, precision = curve.recall[kept], curve.precision[kept]
         colour, style = f"C{index % _COLOURS}", _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)]
         lines += axes.plot(recall, precision, style, color=colour, linewidth=1.8, zorder=3)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 _FAINTEST_EDGE = 0.05
 _CLIFF = 0.1
 _THIN_SHARE = 0.7
+_CLEAR_CONTRAST = 0.6
 
 
 def looks_dark_on_white(edge_map: NDArray[Any]) -> bool:
@@ -29,3 +30,12 @@ def looks_thinned(edge_map: NDArray[Any]) -> bool:
     strong = np.flatnonzero(np.pad(edge_map >= peak / 4, 1))
     beside = [values[strong + offset] for offset in (-1, 1, -width - 2, width + 2)]
     return bool(np.mean(np.minimum.reduce(beside) < _CLIFF * values[strong]) > _THIN_SHARE)
+
+
+def looks_transposed(edge_map: NDArray[Any], truth: NDArray[np.bool_]) -> bool:
+    """Whether a square map, whose size cannot show it, is bright on the truth's mirror image."""
+    if edge_map.shape[0] != edge_map.shape[1] or not truth.any():
+        return False
+    boundaries, mean = truth.any(axis=0), edge_map.mean()
+    as_given, turned = (view[boundaries].mean() - mean for view in (edge_map, edge_map.T))
+    return bool(turned - 2 * max(as_given, 0) > _CLEAR_CONTRAST * edge_map.std() + 1e-6)

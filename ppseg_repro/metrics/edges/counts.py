@@ -34,6 +34,7 @@ def count_matches(
     for annotation in truth:
         graph = build_graph(annotation, changes.ids, seen, disc)
         recalled += match_cuts(graph, changes, matched_by_anyone)[0]
+        del graph  # Or two would be held while the next is built.
     right = [
         np.count_nonzero(matched_by_anyone[step // 8, :known] & (1 << step % 8))
         for step, known in enumerate(changes.seen)

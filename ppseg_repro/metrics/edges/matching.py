@@ -38,7 +38,9 @@ class _Search(NamedTuple):
     parents: NDArray[np.int32]
     reached: NDArray[np.uint32]
     """The settled vertices, followed by the frontier."""
+    shortcuts: NDArray[np.uint32]
     widowed: NDArray[np.int32]
+    """The true pixels whose mates have just vanished."""
 
 
 def match_cuts(
@@ -55,6 +57,7 @@ def match_cuts(
         distances=np.full(vertices, _UNREACHED, np.int32),
         parents=np.empty(vertices, np.int32),
         reached=np.empty(vertices + 1, np.uint32),
+        shortcuts=np.empty(vertices, np.uint32),
         widowed=np.empty(graph.true_pixels, np.int32),
     )
     matches = np.empty(len(changes.seen), np.int64)
@@ -141,25 +144,26 @@ def _cheapest_path(
     and the number of vertices reached.
     """
     mates, prices = matching
-    distances, parents, reached, _ = search
+    distances, parents, reached, shortcuts, _ = search
     end, best = FREE, np.int64(prices[root])
     settled = count = 0
     vertex, distance = np.uint32(root), 0
     while True:
         base = distance + prices[vertex]
-        for edge in range(graph.starts[vertex], graph.starts[vertex + 1]):
+        for edge in shortcuts[: _list_shortcuts(vertex, base, best, graph, prices, search)]:
             other = graph.neighbours[edge]
             length = base + prices[other] - graph.weights[edge]
-            if length < min(best, distances[other]):
-                parents[other] = vertex
-                if mates[other] == FREE:
-                    end, best = np.int64(other), length
-                    continue
-                reached[count] = other
-                count += distances[other] == _UNREACHED
-                distances[other] = length
-                if length + prices[mates[other]] < best:
-                    end, best = np.int64(other), length + prices[mates[other]]
+            if length >= best:
+                continue
+            parents[other] = vertex
+            if mates[other] == FREE:
+                end, best = np.int64(other), length
+                continue
+            reached[count] = other
+            count += distances[other] == _UNREACHED
+            distances[other] = length
+            if length + prices[mates[other]] < best:
+                end, best = np.int64(other), length + prices[mates[other]]
         if settled == count or best == distance:
             return end, best, count
         nearest = _settle_nearest(reached, settled, count, distances)
@@ -167,6 +171,20 @@ def _cheapest_path(
         vertex, distance = np.uint32(mates[nearest]), np.int64(distances[nearest])
         if distance >= best:
             return end, best, count
+
+
+@step
+def _list_shortcuts(
+    vertex: Any, base: int, best: int, graph: Graph, prices: Any, search: _Search
+) -> int:
+    """List a vertex's edges that shorten a path, and count them. Few do, and no branch is spent
+    on the others."""
+    found = 0
+    for edge in range(graph.starts[vertex], graph.starts[vertex + 1]):
+        other = graph.neighbours[edge]
+        search.shortcuts[np.uint64(found)] = edge
+        found += base + prices[other] - graph.weights[edge] < min(best, search.distances[other])
+    return found
 
 
 @step

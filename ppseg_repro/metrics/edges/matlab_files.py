@@ -5,18 +5,18 @@ from pathlib import Path
 
 from ppseg_repro.io.atomic import write_text
 from ppseg_repro.metrics.base import Result
-from ppseg_repro.metrics.edges.scores import best_point, curve_of, f_measure
+from ppseg_repro.metrics.edges.scores import Point, curve_of, f_measure
 
 CURVE_FILE = "eval_bdry_thr.txt"
 _SUMMARY_COLUMNS = "ods_threshold ods_recall ods_precision ods ois_recall ois_precision ois ap"
 
 
-def write_matlab_files(result: Result, folder: Path) -> None:
+def write_matlab_files(result: Result, best: Sequence[Point], folder: Path) -> None:
+    """`best` is each image's best point."""
     thresholds, precision, recall = curve_of(result.counts.sum(axis=0))
     for name, counts in zip(result.names, result.counts, strict=True):
         rows = zip(thresholds.tolist(), *counts.T.tolist(), strict=True)
         _write_rows(folder / f"{name}_ev1.txt", rows, "%10g" + " %10d" * 4)
-    best = [best_point(curve_of(counts)) for counts in result.counts]
     numbered = [(number, *point) for number, point in enumerate(best, start=1)]
     _write_rows(folder / "eval_bdry_img.txt", numbered, "%10d" + " %10g" * 4)
     pooled = zip(thresholds, recall, precision, f_measure(recall, precision), strict=True)

@@ -14,6 +14,7 @@ from ppseg_repro.metrics.edges import nms
 MAX_THRESHOLDS = 1000
 MAX_DIST = 0.1
 MAX_PIXELS = 9_000_000
+"""With up to 100 thresholds; more of them lower it in proportion."""
 MAX_RADIUS = 100
 MAX_PAIRS = 100_000_000
 """For one annotator: boundary pixels times the pixels within tolerance of each."""
@@ -55,10 +56,12 @@ class EdgeProtocol:
     def check_size(self, truth: NDArray[np.bool_], name: object) -> None:
         """Refuse annotators×H×W truth that would take too long, or too much memory, to match."""
         _, height, width = truth.shape
-        if height * width > MAX_PIXELS:
+        most_pixels = MAX_PIXELS * min(100 / self.thresholds, 1)
+        if height * width > most_pixels:
             raise UserError(
                 f"{name} is {width}×{height} pixels, past the edge benchmark's limit of "
-                f"{MAX_PIXELS / 1e6:g} megapixels. Score at a smaller size."
+                f"{most_pixels / 1e6:.2g} megapixels at {self.thresholds} thresholds. "
+                "Score at a smaller size."
             )
         radius = self.radius((height, width))
         pixels = max(np.count_nonzero(annotation) for annotation in truth)

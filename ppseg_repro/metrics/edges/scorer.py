@@ -1,6 +1,5 @@
 """Scores a set of edge maps on all cores."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,9 +18,11 @@ from ppseg_repro.metrics.edges.checks import looks_dark_on_white, looks_thinned
 from ppseg_repro.metrics.edges.counts import count_matches, thin_edges
 from ppseg_repro.metrics.edges.matlab_files import write_matlab_files
 from ppseg_repro.metrics.edges.protocol import EdgeProtocol
-from ppseg_repro.metrics.edges.scores import best_point, curve_of, score_counts
+from ppseg_repro.metrics.edges.scores import Point, best_point, curve_of, image_terms, score_terms
 from ppseg_repro.metrics.results import save_result
 from ppseg_repro.reports.curves import plot_pr_curves
+from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
+from ppseg_repro.runtime import usable_cores
 
 MapAndTruth = tuple[NDArray[Any], NDArray[np.bool_]]
 
@@ -43,7 +44,7 @@ class EdgeScorer:
         if workers is not None and workers < 1:
             raise UserError(f"workers is {workers}, but must be at least 1.")
         self.protocol = EdgeProtocol(nms, max_dist, thresholds)
-        self._workers = workers or _usable_cores()
+        self._workers = workers or usable_cores()
         self._pool: ThreadPoolExecutor | None = None
         self._queued: deque[tuple[str, Future[NDArray[np.int64]]]] = deque()
         self._names: list[str] = []
@@ -70,7 +71,7 @@ class EdgeScorer:
         if not self._names:
             raise UserError("There are no edge maps to score.")
         counts = np.stack(self._counts)
-        scores = score_counts(counts)
+        scores = score_terms(image_terms(counts).sum(axis=0))
         return Result(
             metric="EdgeScorer",
             scores=scores,
@@ -86,7 +87,13 @@ class EdgeScorer:
 
     @staticmethod
     def summarise(counts: NDArray[Any]) -> dict[str, float]:
-        scores = score_counts(counts)
+        return EdgeScorer.scores_of(image_terms(counts).sum(axis=0))
+
+    terms = staticmethod(image_terms)
+
+    @staticmethod
+    def scores_of(pooled_terms: NDArray[Any]) -> dict[str, float]:
+        scores = score_terms(pooled_terms)
         return {key: scores[key] for key in ("ods", "ois", "ap", "r50")}
 
     @staticmethod
@@ -147,15 +154,14 @@ def save_edge_result(
     label: str = "this run",
     others: Mapping[str, Curve] | None = None,
 ) -> None:
-    """Write metrics.json, MATLAB's text files, and a plot of this curve among `others`."""
+    """Write metrics.json, MATLAB's files, a table, and a plot of this curve among `others`."""
     folder = Path(folder)
-    write_matlab_files(result, folder)
+    best = [best_point(curve_of(counts)) for counts in result.counts]
+    write_matlab_files(result, best, folder)
+    columns = dict(zip(Point._fields, zip(*best, strict=True), strict=True))
+    write_columns(folder / PER_IMAGE_FILE, {"name": result.names, **columns})
     curves = {**(others or {}), label: curve_of(result.counts.sum(axis=0))}
     ranked = sorted(((best_point(curve).f, name) for name, curve in curves.items()), reverse=True)
     labelled = {f"ODS {f:.3f}  {name}": curves[name] for f, name in ranked}
     plot_pr_curves(labelled, folder / "pr_curve.png")
     save_result(result, folder)  # Last, so that metrics.json stands for a complete folder.
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

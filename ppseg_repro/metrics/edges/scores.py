@@ -42,12 +42,18 @@ def best_point(curve: Curve) -> Point:
     return Point(*rows[:, best].tolist(), float(f[best]))
 
 
-def score_counts(counts: NDArray[Any]) -> dict[str, float]:
-    """Every score of images×thresholds×4 counts."""
-    curve = curve_of(counts.sum(axis=0))
+def image_terms(counts: NDArray[Any]) -> NDArray[Any]:
+    """A row for each image of images×thresholds×4 counts: these, then those of its best F."""
+    best = counts[np.arange(len(counts)), f_measure(*_rates(counts)).argmax(axis=1)]
+    return np.hstack([counts.reshape(len(counts), -1), best])
+
+
+def score_terms(pooled: NDArray[Any]) -> dict[str, float]:
+    """Every score, from the sum or the mean of `image_terms`."""
+    rows = pooled.reshape(-1, 4)
+    curve = curve_of(rows[:-1])
     ods = best_point(curve)
-    each_best = f_measure(*_rates(counts)).argmax(axis=1)
-    ois_recall, ois_precision = _rates(counts[np.arange(len(counts)), each_best].sum(axis=0))
+    ois_recall, ois_precision = _rates(rows[-1])
     ap, r50 = _area_and_r50(curve)
     return {
         "ods": ods.f,
@@ -64,7 +70,7 @@ def score_counts(counts: NDArray[Any]) -> dict[str, float]:
 
 def _rates(counts: NDArray[Any]) -> tuple[Any, Any]:
     """Recall and precision; either is zero where there is nothing to count."""
-    rates = counts[..., 0::2] / np.maximum(counts[..., 1::2], 1)
+    rates = counts[..., 0::2] / np.maximum(counts[..., 1::2], _EPSILON)
     return rates[..., 0], rates[..., 1]
 
 

@@ -30,7 +30,8 @@ class _Worklist(NamedTuple):
 def thin_cuts(edge_map: NDArray[Any], thresholds: NDArray[np.float64]) -> NDArray[np.uint64]:
     """Thresholds×H×words: `edge_map >= threshold`, thinned, for each threshold.
 
-    There is one threshold, or they rise evenly through [0, 1]. Column x is bit `x % 64` of word `x // 64`.
+    There is one threshold, or they rise evenly through [0, 1]. Column x of a cut is bit `x % 64`
+    of word `x // 64`.
     """
     height, width = edge_map.shape
     stride = width // 64 + 1  # At least one blank bit parts a row from the next.
