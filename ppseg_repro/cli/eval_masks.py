@@ -1,6 +1,7 @@
 """Score masks or probability maps: F1, IoU, accuracy, PPV, TPR, TNR and AUC."""
 
 import argparse
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -45,3 +46,9 @@ def run(args: argparse.Namespace) -> None:
     rows |= {f"class {index}": values for index, values in scores.get("classes", {}).items()}
     print(f"{len(result.names)} images")
     print(format_scores(rows, [key for key in _KEYS if key in scores]))
+    if binary and not result.counts[..., :2].any():
+        print(
+            f"note: no prediction reaches the threshold, {args.threshold:g}. If they are class "
+            "indices, pass --num_classes; if they are faint, a lower --threshold.",
+            file=sys.stderr,
+        )

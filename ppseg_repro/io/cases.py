@@ -42,8 +42,9 @@ def find_cases(pred: Path, gt: Path, fov: Path | None = None, subset: bool = Fal
 @dataclass(frozen=True)
 class CaseReader:
     read_truth: Callable[[Path], NDArray[Any]]
+    ones_are_white: Callable[[], bool]
+    """Asked only of a map of 0 and 1, since the answer takes a look at the whole set."""
     num_classes: int = 2
-    ones_are_white: bool = False
     invert: bool = False
     transpose: bool = False
     resize: bool = False
@@ -58,7 +59,9 @@ class CaseReader:
         if self.num_classes > 2:
             prediction = read_labels(path, self.num_classes)
         else:
-            prediction = read_stored_map(path, self.ones_are_white)
+            prediction = read_stored_map(path, ones_are_white=False)
+            if prediction.dtype.kind == "u" and prediction.max() == 1 and self.ones_are_white():
+                prediction = prediction.astype(np.uint8) * np.uint8(255)
         if self.invert:
             prediction = white_of(prediction) - prediction
         return np.ascontiguousarray(prediction.T) if self.transpose else prediction

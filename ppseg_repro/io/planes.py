@@ -91,7 +91,9 @@ def _has_class_palette(image: Image.Image, indexed: bool) -> bool:
     colours = _used_colours(image)
     if _is_grey(colours):
         return False
-    return indexed or bool(colours.max(axis=1).min() > _GREY_SPREAD)
+    # Of two colours, black is the background wherever it is in the palette.
+    has_black = colours.max(axis=1).min() <= _GREY_SPREAD
+    return indexed or (image.format == "PNG" and not has_black and not any(image.histogram()[2:]))
 
 
 def _is_grey(colours: NDArray[Any]) -> bool:

@@ -33,17 +33,18 @@ def read_stored_map(path: str | Path, ones_are_white: bool = True) -> NDArray[An
         if high == 1 and ones_are_white and plane.min() >= 0:
             return plane.astype(np.uint8) * np.uint8(255)
         if plane.dtype != np.uint8 and plane.min() >= 0 and high <= 65535:
-            # Wider types often hold 8-bit levels; only a 16-bit one has a scale of its own.
-            eight_bit = high == 255 or (high < 255 and plane.itemsize == 8)
+            # A wide type often holds 8-bit levels. Only in a 16-bit map can less be just faint.
+            sixteen_bit = plane.dtype == np.uint16 or Path(path).suffix not in ARRAY_SUFFIXES
+            eight_bit = high == 255 or (high < 255 and not sixteen_bit)
             return plane.astype(np.uint8 if eight_bit else np.uint16)
     return check_stored_map(plane, path)
 
 
 def are_binary_masks(paths: Iterable[Path]) -> bool:
-    """Whether a whole set has no value above 1. One such map alone may just be nearly black."""
+    """Whether a set has no greys. Only then is a map of 0 and 1 a mask, and not nearly black."""
     for path in paths:
         plane = read_plane(path, graded_colour=False)
-        if plane.dtype.kind == "f" or plane.max() > 1:
+        if not ((plane == 0) | (plane == 1) | (plane == 255) | (plane == white_of(plane))).all():
             return False
     return True
 

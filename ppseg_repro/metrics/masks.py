@@ -34,6 +34,7 @@ class Measurement(NamedTuple):
     """(in view, whole image) × (background, foreground) × score bins; for two classes only."""
     has_region: bool
     group: str | None
+    ignores: bool = False
 
 
 class MaskScorer:
@@ -90,6 +91,15 @@ class MaskScorer:
             raise UserError("There are no images to score.")
         counts, whole_counts = np.stack([entry.counts for entry in self._measurements], axis=1)
         binary = counts.shape[1] == 1
+        if (
+            binary
+            and not counts[..., [0, 2]].any()
+            and any(entry.ignores for entry in self._measurements)
+        ):
+            raise UserError(
+                "The truth holds 0 and 255 but never 1, and in an array 255 marks pixels to "
+                "ignore. If it is the foreground, pass booleans: mask > 127."
+            )
         has_region = any(entry.has_region for entry in self._measurements)
         scores = _all_scores(counts, self._histograms[0])
         if has_region:
@@ -130,9 +140,9 @@ class MaskScorer:
     binarise = staticmethod(cut)
 
     @staticmethod
-    def quality(counts: NDArray[Any]) -> NDArray[Any]:
-        """Each image's F1, by which the worst cases are found."""
-        return _image_scores(counts)["f1"]
+    def quality(measurement: Measurement) -> float:
+        """The image's F1, by which the worst cases are found."""
+        return float(_image_scores(measurement.counts[:1])["f1"][0])
 
     def _columns(self, result: Result) -> dict[str, Any]:
         columns: dict[str, Any] = {"name": result.names}
@@ -196,7 +206,7 @@ def _measure_foreground(
     labels = _checked_labels(truth.label, 2, f"The truth of {name}")
     region = _region_of(name, truth)
     kinds = labels if region is None else labels | (~region).view(np.uint8) * np.uint8(2)
-    if kinds.max() == IGNORE_INDEX:
+    if ignores := bool(kinds.max() == IGNORE_INDEX):
         kinds = np.minimum(kinds, _IGNORED)
     histograms = _in_view_and_whole(ranking.count_scores(stored, kinds, _IGNORED + 1))
     if stored.dtype == np.uint8:
@@ -207,7 +217,7 @@ def _measure_foreground(
     (fp, tp), (tn, fn) = positive.T, (histograms.sum(axis=-1) - positive).T
     auc = [ranking.area_under_roc(pair) for pair in histograms]
     counts = np.stack([tp, fp, fn, tn, auc], axis=-1)[:, None]
-    return Measurement(counts, histograms, region is not None, truth.group)
+    return Measurement(counts, histograms, region is not None, truth.group, ignores)
 
 
 def _in_view_and_whole(by_kind: NDArray[Any]) -> NDArray[Any]:

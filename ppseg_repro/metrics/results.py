@@ -1,5 +1,6 @@
 """A result on disk: metrics.json for people, and counts.npz for comparisons and plots."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -55,7 +56,8 @@ def load_result(folder: str | Path) -> Result:
         metric, protocol, threshold, images = (
             summary.pop(key) for key in ("metric", "protocol", "threshold", "images")
         )
-    with reading(folder / COUNTS_FILE, "a result"), np.load(folder / COUNTS_FILE) as arrays:
+    with reading(folder / COUNTS_FILE, "a result"):
+        arrays = np.load(io.BytesIO((folder / COUNTS_FILE).read_bytes()))
         names, counts = arrays["names"].tolist(), arrays["counts"]
         curve = Curve(*(arrays[key] for key in Curve._fields)) if "recall" in arrays else None
     if not images == len(names) == len(counts):

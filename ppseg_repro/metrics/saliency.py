@@ -107,9 +107,9 @@ class SaliencyScorer:
     binarise = staticmethod(cut)
 
     @staticmethod
-    def quality(counts: NDArray[Any]) -> NDArray[Any]:
-        """Each image's S-measure, by which the worst cases are found."""
-        return _mean_scores_in(counts)["s_measure"]
+    def quality(measurement: NDArray[Any]) -> float:
+        """The image's S-measure, by which the worst cases are found."""
+        return float(_mean_scores_in(measurement)["s_measure"])
 
 
 def salient_pixels(stored: NDArray[Any]) -> NDArray[np.bool_]:

@@ -1,7 +1,10 @@
 """Pictures of where a mask is wrong."""
 
+from bisect import insort
+from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +16,6 @@ from ppseg_repro.metrics.base import Truth
 from ppseg_repro.reports.chart import font
 
 WORST_FOLDER = "worst"
-WORST_PATTERN = "[0-9][0-9]_*.png"
 
 _BACKGROUND, _MISSED, _FALSE_ALARM, _RIGHT, _WRONG_CLASS, _UNSCORED = range(6)
 # Okabe and Ito's colours, which stay apart for the colour-blind.
@@ -28,9 +30,38 @@ _LEGEND_SIZE = (480, 28)
 _NAME_BYTES = 200
 
 
-def worst_case_path(folder: Path, rank: int, name: str) -> Path:
-    short = name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
-    return folder / WORST_FOLDER / f"{rank:02}_{short}.png"
+class _Candidate(NamedTuple):
+    quality: float
+    name: str
+    prediction: NDArray[Any]
+    truth: Truth
+
+
+class WorstCases:
+    """Keeps the few worst images of a stream. `to_mask` cuts a prediction for its picture."""
+
+    def __init__(
+        self, count: int, quality_name: str, to_mask: Callable[[NDArray[Any]], NDArray[Any]]
+    ) -> None:
+        self._count, self._quality_name, self._to_mask = count, quality_name, to_mask
+        self._kept: list[_Candidate] = []
+
+    def offer(self, quality: float, name: str, prediction: NDArray[Any], truth: Truth) -> None:
+        if not np.isnan(quality):
+            insort(self._kept, _Candidate(quality, name, prediction, truth), key=itemgetter(0))
+            del self._kept[self._count :]
+
+    def save(self, folder: Path) -> None:
+        """Write `worst/01_<name>.png` and so on, in place of an earlier run's."""
+        folder = folder / WORST_FOLDER
+        for stale in folder.glob("[0-9][0-9]_*.png"):
+            stale.unlink()
+        for rank, (quality, name, prediction, truth) in enumerate(self._kept, 1):
+            short = name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
+            caption = f"{self._quality_name} {quality:.3f}"
+            draw_errors(
+                folder / f"{rank:02}_{short}.png", self._to_mask(prediction), truth, caption
+            )
 
 
 def draw_errors(path: Path, predicted: NDArray[Any], truth: Truth, caption: str) -> None:
