@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from ppseg_repro.data.pipeline import Item, Transform, apply_transforms, check_order
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.images import read_photo
-from ppseg_repro.io.masks import IGNORE_INDEX, read_labels
-from ppseg_repro.io.samples import Sample
+from ppseg_repro.io.labels import LabelReader, pixels_per_class
+from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.samples import Sample, file_digest
 from ppseg_repro.io.score_maps import check_same_size
 from ppseg_repro.metrics.base import Truth
 
@@ -60,13 +61,20 @@ def select_split(splits: Mapping[str, list[T]], mode: str) -> list[T]:
 
 
 class LabelledPhotos(paddle.io.Dataset):
-    """A data set. A subclass lists its samples and overrides how their labels are read."""
+    """A data set. A subclass lists its samples, and its `TASK` says how their labels are read."""
 
+    TASK = "masks"
     NUM_CLASSES = 2
     IMG_CHANNELS = 3
     IGNORE_INDEX = IGNORE_INDEX
 
-    def __init__(self, samples: list[Sample], transforms: Sequence[Transform], mode: str) -> None:
+    def __init__(
+        self,
+        samples: list[Sample],
+        transforms: Sequence[Transform],
+        mode: str,
+        reader: LabelReader | None = None,
+    ) -> None:
         super().__init__()
         if not samples:
             raise UserError(f"{type(self).__name__} has no photos in its {mode} split")
@@ -74,7 +82,8 @@ class LabelledPhotos(paddle.io.Dataset):
         self.transforms = list(transforms or [])
         check_order(self.transforms)
         self.mode = mode
-        self.num_classes = self.NUM_CLASSES
+        self.reader = reader or LabelReader(self.TASK, self.NUM_CLASSES)
+        self.num_classes = self.reader.num_classes
         self.ignore_index = self.IGNORE_INDEX
         self._cache = PairCache(CACHE_BYTES)
 
@@ -85,7 +94,7 @@ class LabelledPhotos(paddle.io.Dataset):
         """PaddleSeg's dictionary: `img` C×H×W float32, `label` H×W int64, or float32 if soft."""
         photo, label = self._cache.get(index, self._decode)
         if self.mode in ("train", "trainval"):
-            return apply_transforms(self.transforms, photo, label)
+            return apply_transforms(self.transforms, photo, label, self.num_classes)
         # PaddleSeg's own evaluation wants a hard 1×H×W label at the photo's size.
         hard = label > 0.5 if label.dtype == np.float32 else label
         return {**apply_transforms(self.transforms, photo), "label": hard[None].astype(np.int64)}
@@ -96,11 +105,11 @@ class LabelledPhotos(paddle.io.Dataset):
 
     def read_label(self, sample: Sample) -> NDArray[Any]:
         """What training aims at: H×W uint8 class indices, or float32 shares in [0, 1]."""
-        return read_labels(sample.label, self.num_classes)
+        return self.reader.target(sample.label)
 
     def read_truth(self, sample: Sample) -> Truth:
         """What a prediction is scored against."""
-        return Truth(self.read_label(sample), group=sample.group)
+        return Truth(self.reader.truth(sample.label), group=sample.group)
 
     def notes(self) -> list[str]:
         """What a result on this data must say: mended labels, an altered or partial copy."""
@@ -112,7 +121,7 @@ class LabelledPhotos(paddle.io.Dataset):
         for sample in self.samples:
             digest.update(sample.name.encode(errors="surrogateescape"))
             for path in filter(None, (sample.image, sample.label, sample.region)):
-                digest.update(hashlib.sha256(path.read_bytes()).digest())
+                digest.update(file_digest(path))
         return digest.hexdigest()
 
     def class_frequencies(self) -> NDArray[np.float64]:
@@ -121,19 +130,13 @@ class LabelledPhotos(paddle.io.Dataset):
 
     @cached_property
     def _pixels_per_class(self) -> NDArray[np.float64]:
-        pixels = np.zeros(self.num_classes)
-        for label in map(self.read_label, self.samples):
-            if label.dtype == np.float32:
-                foreground = label.sum(dtype=np.float64)
-                pixels += label.size - foreground, foreground
-            else:
-                pixels += np.bincount(label.ravel(), minlength=len(pixels))[: len(pixels)]
-        return pixels
+        counts = [pixels_per_class(self.read_label(s), self.num_classes) for s in self.samples]
+        return np.sum(counts, axis=0, dtype=np.float64)
 
     def _decode(self, index: int) -> Pair:
         sample = self.samples[index]
         photo, label = self.read_photo(sample), self.read_label(sample)
-        check_same_size(label.shape, photo.shape[:2], str(sample.label), str(sample.image))
+        check_same_size(label.shape, photo.shape[:2], sample.label, sample.image)
         return np.ascontiguousarray(photo), np.ascontiguousarray(label)
 
 

@@ -11,9 +11,7 @@ from paddleseg.cvlibs import manager
 from ppseg_repro.data.base import LabelledPhotos, choose, partial_copy_note
 from ppseg_repro.data.downloads import Archive, Source
 from ppseg_repro.data.pipeline import Transform
-from ppseg_repro.io.edge_truth import read_edge_truth
 from ppseg_repro.io.samples import Sample, folder_samples
-from ppseg_repro.metrics.base import Truth
 
 SOURCE = Source(
     "BSDS500",
@@ -29,31 +27,16 @@ SOURCE = Source(
 _SIZES = {"train": 200, "val": 100, "trainval": 300, "test": 200}
 
 
-class OutlinedPhotos(LabelledPhotos):
-    """Photos whose truth is one boundary map for each annotator."""
-
-    def __init__(
-        self, samples: list[Sample], transforms: Sequence[Transform], mode: str, labels: str
-    ) -> None:
-        super().__init__(samples, transforms, mode)
-        self.labels = choose("labels", labels, ("majority", "mean"))
-
-    def read_truth(self, sample: Sample) -> Truth:
-        return Truth(read_edge_truth(sample.label))
-
-    def read_label(self, sample: Sample) -> NDArray[Any]:
-        share = self.read_truth(sample).label.mean(axis=0, dtype=np.float32)
-        return share if self.labels == "mean" else (share > 0.5).astype(np.uint8)
-
-
 @manager.DATASETS.add_component
-class BSDS500(OutlinedPhotos):
+class BSDS500(LabelledPhotos):
     """The official split: 200 train, 100 val and 200 test photos.
 
     Args:
         labels: `majority` trains on the pixels that more than half of the annotators marked,
             `mean` on the share who marked each.
     """
+
+    TASK = "edges"
 
     def __init__(
         self,
@@ -62,6 +45,7 @@ class BSDS500(OutlinedPhotos):
         dataset_root: str | Path | None = None,
         labels: str = "majority",
     ) -> None:
+        self.labels = choose("labels", labels, ("majority", "mean"))
         splits = ("train", "val") if choose("mode", mode, list(_SIZES)) == "trainval" else (mode,)
         root = SOURCE.locate(dataset_root)
         samples = [
@@ -71,7 +55,11 @@ class BSDS500(OutlinedPhotos):
                 root / "images" / split, root / "groundTruth" / split, (".mat",)
             )
         ]
-        super().__init__(samples, transforms, mode, labels)
+        super().__init__(samples, transforms, mode)
+
+    def read_label(self, sample: Sample) -> NDArray[Any]:
+        share = super().read_label(sample)
+        return share if self.labels == "mean" else (share > 0.5).astype(np.uint8)
 
     def notes(self) -> list[str]:
         return partial_copy_note(f"BSDS500 {self.mode}", len(self), _SIZES[self.mode])

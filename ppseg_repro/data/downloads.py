@@ -50,10 +50,10 @@ class Source:
         folder = Path(dataset_root).expanduser() if dataset_root else data_root() / self.name
         if found := self._search(folder):
             return found
-        if folder.exists():
+        if _is_taken(folder):
             raise self._missing(folder, "the folder holds something else")
         if dataset_root:
-            raise self._missing(folder, "`dataset_root` names no folder")
+            raise self._missing(folder, "`dataset_root` names no folder, or an empty one")
         if not self.archives:
             raise self._missing(folder, "it has to be fetched by hand")
         if os.environ.get("PPSEG_REPRO_OFFLINE"):
@@ -81,6 +81,8 @@ class Source:
                 with tempfile.TemporaryFile(dir=staging) as file:
                     _fetch(archive, file)
                     _unpack(file, staging / archive.into)
+            if _is_taken(folder):
+                raise FileExistsError(f"{folder} was filled meanwhile")
 
     def _missing(self, folder: Path, cause: str) -> UserError:
         steps = [f"Unpack {url} into {folder / into}" for url, _, into in self.archives]
@@ -92,6 +94,10 @@ class Source:
             "or the config's `dataset_root` to the copy.",
         ]
         return UserError("\n".join(lines))
+
+
+def _is_taken(folder: Path) -> bool:
+    return folder.exists() and any(folder.iterdir())
 
 
 def _fetch(archive: Archive, file: IO[bytes]) -> None:

@@ -35,7 +35,8 @@ class RandomWarp(ByteTransform):
         hflip, vflip: Mirror half of the samples.
         shift: How far the crop may leave the photo, as a share of the crop's size.
         label_interp: `nearest` keeps a label's values; `linear` makes a soft label of a
-            two-class one; `lines` is `nearest` that loses no thin line when it shrinks.
+            two-class one (with more it is `nearest`); `lines` is `nearest` that loses no
+            thin line when it shrinks.
         fill: The grey level around the photo. By default the photo is mirrored there.
     """
 
@@ -148,7 +149,7 @@ def warp(
         item[key] = cv2.warpAffine(
             label, matrix, size, flags=cv2.INTER_NEAREST, borderValue=IGNORE_INDEX
         )
-        if label_interp == "linear":
+        if label_interp == "linear" and item.get("num_classes") == 2:
             item[key] = _interpolate(label, matrix, item[key])
         elif label_interp == "lines" and np.hypot(*matrix[:, :2].T).min() < 0.999:
             _draw_lines(label, matrix, item[key])
@@ -156,10 +157,10 @@ def warp(
 
 
 def _interpolate(label: NDArray[Any], matrix: Matrix, nearest: NDArray[Any]) -> NDArray[np.float32]:
-    if label.max() > 1:
-        raise UserError("`label_interp: linear` needs two classes and no ignored pixels")
-    # A hard label is stretched to 0..255, so that the whole of it need not be made float.
-    source, unit = (label, 1) if label.dtype == np.float32 else (label * np.uint8(255), 255)
+    if label.dtype == np.float32:
+        source, unit = cv2.threshold(label, 1, 0, cv2.THRESH_TOZERO_INV)[1], 1
+    else:  # As 0 and 255 it can be interpolated without making the whole of it float.
+        source, unit = (label == 1).view(np.uint8) * np.uint8(255), 255
     soft = cv2.warpAffine(source, matrix, _size_of(nearest), borderMode=cv2.BORDER_REPLICATE)
     soft = np.minimum(soft / np.float32(unit), 1, dtype=np.float32)
     soft[nearest == IGNORE_INDEX] = IGNORE_INDEX

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
 from paddleseg.cvlibs import manager
 
 from ppseg_repro.data import bsds
@@ -14,10 +12,8 @@ from ppseg_repro.data.downloads import Archive, Source
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.folders import list_files
 from ppseg_repro.io.images import image_size
-from ppseg_repro.io.masks import read_salient_mask, read_soft_mask
 from ppseg_repro.io.pairing import match_files
 from ppseg_repro.io.samples import Sample, folder_samples, hold_out
-from ppseg_repro.metrics.base import Truth
 
 _DUTS_SITE = "https://saliencydetection.net/duts/download"
 _ECSSD_SITE = "https://www.cse.cuhk.edu.hk/leojia/projects/hsaliency/data/ECSSD"
@@ -101,19 +97,11 @@ def _sod_samples(dataset_root: str | Path | None, bsds_root: str | Path | None) 
     return [Sample(name, partners[name], mask) for name, mask in masks.items()]
 
 
-class SalientPhotos(LabelledPhotos):
-    """Training sees a mask's grey edges as they are; the truth is what lies above level 128."""
-
-    def read_label(self, sample: Sample) -> NDArray[np.float32]:
-        return read_soft_mask(sample.label)
-
-    def read_truth(self, sample: Sample) -> Truth:
-        return Truth(read_salient_mask(sample.label))
-
-
 @manager.DATASETS.add_component
-class DUTSTrain(SalientPhotos):
+class DUTSTrain(LabelledPhotos):
     """DUTS-TR (Wang et al. 2017). A fixed 4% validates; `trainval` is the whole set."""
+
+    TASK = "saliency"
 
     def __init__(
         self,
@@ -135,11 +123,13 @@ class DUTSTrain(SalientPhotos):
 
 
 @manager.DATASETS.add_component
-class SaliencyTestSet(SalientPhotos):
+class SaliencyTestSet(LabelledPhotos):
     """DUTS-TE, DUT-OMRON, HKU-IS, ECSSD, PASCAL-S or SOD, by `name`.
 
     SOD labels BSDS500's train and val photos; `bsds_root` is that set's `dataset_root`.
     """
+
+    TASK = "saliency"
 
     def __init__(
         self,

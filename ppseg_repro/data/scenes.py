@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from paddleseg.cvlibs import manager
 
-from ppseg_repro.data.base import select_split
-from ppseg_repro.data.bsds import OutlinedPhotos
+from ppseg_repro.data.base import LabelledPhotos, select_split
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.images import write_image
 from ppseg_repro.io.samples import Sample
@@ -21,7 +20,7 @@ _LEAST_CONTRAST = 60
 
 
 @manager.DATASETS.add_component
-class GeneratedScenes(OutlinedPhotos):
+class GeneratedScenes(LabelledPhotos):
     """Overlapping striped shapes. Outlines are edges and stripes are not, which takes learning.
 
     Args:
@@ -29,6 +28,8 @@ class GeneratedScenes(OutlinedPhotos):
         size: A scene's side in pixels.
         seed: With a scene's name, fixes the scene.
     """
+
+    TASK = "edges"
 
     def __init__(
         self,
@@ -46,7 +47,7 @@ class GeneratedScenes(OutlinedPhotos):
             Sample(name, Path("images", f"{name}.png"), Path("truth", f"{name}.png"))
             for name in select_split(splits, mode)
         ]
-        super().__init__(samples, transforms, mode, labels="majority")
+        super().__init__(samples, transforms, mode)
         self.size = size
         self.seed = seed
 
@@ -56,6 +57,9 @@ class GeneratedScenes(OutlinedPhotos):
 
     def read_truth(self, sample: Sample) -> Truth:
         return Truth(_outlines(_lay_out(self._generator(sample), self.size))[None])
+
+    def read_label(self, sample: Sample) -> NDArray[np.uint8]:
+        return self.read_truth(sample).label[0].astype(np.uint8)
 
     def checksum(self) -> str:
         digest = hashlib.sha256()

@@ -12,6 +12,7 @@ from ppseg_repro.data.downloads import Source
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.masks import read_mask
 from ppseg_repro.io.samples import Sample, first_existing, shuffled_by_name
+from ppseg_repro.metrics.base import Truth
 
 # groundtruth/images shows the answer drawn on each photo, and is never read.
 SOURCE = Source(
@@ -54,6 +55,9 @@ class BioHitTongues(LabelledPhotos):
 
     def read_label(self, sample: Sample) -> NDArray[np.uint8]:
         return (read_mask(sample.label) ^ _needs_mending(sample)).astype(np.uint8)
+
+    def read_truth(self, sample: Sample) -> Truth:
+        return Truth(self.read_label(sample), group=sample.group)
 
     def notes(self) -> list[str]:
         notes = []

@@ -2,6 +2,7 @@
 
 import hashlib
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from typing import NamedTuple
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import IMAGE_SUFFIXES
 from ppseg_repro.io.pairing import pair_folders
+
+VAL_SHARE = 0.1
 
 
 class Sample(NamedTuple):
@@ -26,7 +29,13 @@ def folder_samples(
     images: str | Path, labels: str | Path, label_suffixes: Sequence[str] = IMAGE_SUFFIXES
 ) -> list[Sample]:
     """Each photo with its label; a file of either kind without a partner is refused."""
-    return [Sample(*pair) for pair in pair_folders(images, labels, IMAGE_SUFFIXES, label_suffixes)]
+    pairs = pair_folders(images, labels, IMAGE_SUFFIXES, label_suffixes)
+    if pairs[0].first.samefile(pairs[0].second):
+        raise UserError(
+            f"{pairs[0].first} would be its own label. If photos and labels share a folder, "
+            f"choose each by a pattern such as '{pairs[0].first.parent / '*.jpg'}'."
+        )
+    return [Sample(*pair) for pair in pairs]
 
 
 def first_existing(stem: Path, suffixes: Sequence[str]) -> Path:
@@ -51,3 +60,33 @@ def hold_out(samples: Sequence[Sample], share: float) -> tuple[list[Sample], lis
     """Split into training and validation samples; the latter get `share`, and at least one."""
     held = set(shuffled_by_name(samples)[: max(1, round(share * len(samples)))])
     return [s for s in samples if s not in held], [s for s in samples if s in held]
+
+
+def hold_out_with_copies(
+    samples: Sequence[Sample], share: float
+) -> tuple[list[Sample], list[Sample]]:
+    """As `hold_out`, but copies of one photo stay on one side, so that none validates itself."""
+    if not isinstance(share, int | float) or not 0 < share < 1:
+        raise UserError(f"`val_share` is {share!r}; it must lie between 0 and 1.")
+    originals = _originals(samples)
+    rest, held = map(set, hold_out(list(set(originals.values())), share))
+    if not rest:
+        raise UserError(f"{samples[0].image.parent} has too few different photos to hold some out.")
+    return [s for s in samples if originals[s] in rest], [
+        s for s in samples if originals[s] in held
+    ]
+
+
+def _originals(samples: Sequence[Sample]) -> dict[Sample, Sample]:
+    """For each sample, the first whose photo has the same bytes. Few files need reading."""
+    sizes = {sample: sample.image.stat().st_size for sample in samples}
+    uses = Counter(sizes.values())
+    firsts: dict[int | bytes, Sample] = {}
+    return {
+        sample: firsts.setdefault(size if uses[size] == 1 else file_digest(sample.image), sample)
+        for sample, size in sizes.items()
+    }
+
+
+def file_digest(path: Path) -> bytes:
+    return hashlib.sha256(path.read_bytes()).digest()
