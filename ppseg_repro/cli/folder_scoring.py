@@ -12,7 +12,6 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ppseg_repro.cli.switches import add_switch
-from ppseg_repro.cores import usable_cores
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.cases import Case, CaseReader, find_cases
 from ppseg_repro.io.score_maps import are_binary_masks
@@ -24,6 +23,7 @@ from ppseg_repro.metrics.agreement import (
 )
 from ppseg_repro.metrics.base import Result, Truth
 from ppseg_repro.reports.worst_cases import WORST_FOLDER, WorstCases
+from ppseg_repro.runtime import usable_cores
 
 _MAX_WORST = 99
 

@@ -56,6 +56,7 @@ class CaseReader:
         return prediction, truth, _region(case, truth)
 
     def _prediction(self, path: Path) -> NDArray[Any]:
+        prediction: NDArray[Any]
         if self.num_classes > 2:
             prediction = read_labels(path, self.num_classes)
         else:

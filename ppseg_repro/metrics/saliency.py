@@ -164,7 +164,7 @@ def _measure(levels: NDArray[np.uint8], truth: NDArray[np.bool_]) -> NDArray[np.
     )
     weighted_f = 2 * (area - misses) / (2 * area - misses + false_alarms) if area else 0.0
     s_measure = _s_measure(quadrants, stretch) if 0 < area < truth.size else 1 - mae
-    relax_f = _relaxed_f(salient_pixels(levels), marks.view(bool))
+    relax_f = _relaxed_f(salient_pixels(levels).view(np.uint8), marks)
     stretched = [np.bincount(offsets * 255 // span, counts, 256) for counts in histograms]
     return np.concatenate([[mae, weighted_f, s_measure, relax_f], *stretched], dtype=np.float32)
 
@@ -203,11 +203,11 @@ def _region_score(quadrant: NDArray[Any], stretch: NDArray[Any]) -> float:
     return size * 4 * mean * share * covariance / spread
 
 
-def _relaxed_f(predicted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
-    from ppseg_repro.metrics.saliency_kernels import count_near
+def _relaxed_f(predicted: NDArray[np.uint8], truth: NDArray[np.uint8]) -> float:
+    from ppseg_repro.metrics.saliency_kernels import boundary, count_near
 
-    boundaries = _boundary(predicted), _boundary(truth)
-    points = [np.flatnonzero(boundary) for boundary in boundaries]
+    boundaries = boundary(predicted), boundary(truth)
+    points = [np.flatnonzero(edge) for edge in boundaries]
     if not any(map(len, points)):  # Each is empty or full.
         return float(predicted.flat[0] == truth.flat[0])
     precision, recall = (
@@ -215,11 +215,3 @@ def _relaxed_f(predicted: NDArray[np.bool_], truth: NDArray[np.bool_]) -> float:
         for own, other in zip(points, boundaries[::-1], strict=True)
     )
     return float(_f_measure(precision, recall))
-
-
-def _boundary(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The mask XOR its erosion by a 3×3 square. The image's frame is no boundary."""
-    eroded = np.ones((mask.shape[0] + 2, mask.shape[1] + 2), bool)
-    eroded[1:-1, 1:-1] = mask
-    eroded = eroded[:-2] & eroded[1:-1] & eroded[2:]
-    return mask ^ (eroded[:, :-2] & eroded[:, 1:-1] & eroded[:, 2:])

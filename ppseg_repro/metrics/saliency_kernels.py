@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from ppseg_repro.runtime import cached_jit
+
 Array = NDArray[Any]
-kernel = njit(cache=True, nogil=True, error_model="numpy")
+kernel = cached_jit(nogil=True, error_model="numpy")
 
 # Weighted F (Margolin et al. 2014): a 7×7 Gaussian of sigma 5 spreads errors on the object, and
 # a false alarm's weight rises from 1 to 2 with its distance, halving the gap every 5 pixels.
@@ -62,11 +63,12 @@ def _lower_envelope(rows: Array, y: int, columns: Array, heights: Array) -> int:
     """List the columns that hold the nearest object pixel of some point on row `y`.
 
     Column c offers the parabola (x − c)² + height; one that its neighbours cover is dropped.
-    Returns how many are left (Maurer et al. 2003).
+    Returns how many are left (Maurer et al. 2003). Only background points are served.
     """
     count = 0
     for x in range(len(rows)):
-        if abs(rows[x] - y) >= _FAR:
+        inside = 0 < x < len(rows) - 1 and rows[x - 1] == rows[x] == rows[x + 1] == y
+        if inside or abs(rows[x] - y) >= _FAR:
             continue
         height = (rows[x] - y) ** 2
         while count >= 2:
@@ -92,6 +94,9 @@ def _spread_errors(levels: Array, truth: Array, stretch: Array, weights: Array) 
     for y in range(height):
         count, best = _lower_envelope(rows[y], y, columns, heights), 0
         for x in range(width):
+            if truth[y, x]:
+                errors[y + _RADIUS, x + _RADIUS] = 1 - stretch[levels[y, x]]
+                continue
             squared = _FAR**2 if count == 0 else (x - columns[best]) ** 2 + heights[best]
             while best + 1 < count:
                 rival = (x - columns[best + 1]) ** 2 + heights[best + 1]
@@ -101,8 +106,7 @@ def _spread_errors(levels: Array, truth: Array, stretch: Array, weights: Array) 
             if squared <= 2 * _RADIUS**2:  # Only these are within the Gaussian's reach.
                 nearest = levels[rows[y, columns[best]], columns[best]]
                 errors[y + _RADIUS, x + _RADIUS] = 1 - stretch[nearest]
-            if squared:
-                false_alarms += stretch[levels[y, x]] * weights[min(squared, _FAR**2)]
+            false_alarms += stretch[levels[y, x]] * weights[min(squared, _FAR**2)]
     return errors, false_alarms
 
 
@@ -114,6 +118,8 @@ def weighted_errors(levels: Array, truth: Array, stretch: Array, weights: Array)
     blurred_down = np.empty(width + 2 * _RADIUS, np.float32)
     misses = np.zeros(width)
     for y in range(height):
+        if not truth[y].any():
+            continue
         for x in range(len(blurred_down)):
             total = np.float32(0)
             for tap in range(2 * _RADIUS + 1):
@@ -131,15 +137,35 @@ def weighted_errors(levels: Array, truth: Array, stretch: Array, weights: Array)
 
 
 @kernel
-def count_near(points: Array, boundary: Array, radius: int) -> int:
-    """How many of the flat indices `points` lie within `radius` of a boundary pixel."""
-    height, width = boundary.shape
+def boundary(mask: Array) -> Array:
+    """The mask XOR its erosion by a 3×3 square. The image's frame is no boundary."""
+    height, width = mask.shape
+    edge = np.empty((height, width), np.bool_)
+    solid = np.ones(width + 2, np.uint8)
+    for y in range(height):
+        above, below = mask[max(y - 1, 0)], mask[min(y + 1, height - 1)]
+        for x in range(width):
+            solid[x + 1] = above[x] & mask[y, x] & below[x]
+        for x in range(width):
+            edge[y, x] = mask[y, x] ^ (solid[x] & solid[x + 1] & solid[x + 2])
+    return edge
+
+
+@kernel
+def _is_near(edge: Array, y: int, x: int, radius: int) -> bool:
+    height, width = edge.shape
+    for row in range(max(y - radius, 0), min(y + radius + 1, height)):
+        for column in range(max(x - radius, 0), min(x + radius + 1, width)):
+            if edge[row, column] and (row - y) ** 2 + (column - x) ** 2 <= radius**2:
+                return True
+    return False
+
+
+@kernel
+def count_near(points: Array, edge: Array, radius: int) -> int:
+    """How many of the flat indices `points` lie within `radius` of an edge pixel."""
     count = 0
     for point in points:
-        y, x = divmod(point, width)
-        near = False
-        for row in range(max(y - radius, 0), min(y + radius + 1, height)):
-            for column in range(max(x - radius, 0), min(x + radius + 1, width)):
-                near |= boundary[row, column] & ((row - y) ** 2 + (column - x) ** 2 <= radius**2)
-        count += near
+        y, x = divmod(point, edge.shape[1])
+        count += _is_near(edge, y, x, radius)
     return count
