@@ -215,7 +215,8 @@ def test_overlays_are_ranked_and_their_names_stay_text(job, tmp_path, plotted):
     assert {label.split()[-1] for label in plotted} == {"pred", "earlier", "_$a^$"}
     assert list(plotted)[-1] == "ODS 0.020  _$a^$"
     plot_pr_curves(plotted, tmp_path / "plot.png")
-    assert Image.open(tmp_path / "plot.png").size == (780, 780)
+    with Image.open(tmp_path / "plot.png") as picture:
+        assert picture.size == (780, 780)
 
 
 def run_python(code, *arguments, **options):

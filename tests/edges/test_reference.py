@@ -92,6 +92,12 @@ def test_thinned_and_inverted_maps_are_recognised(edges, folder):
         assert looks_thinned(edge_map) and looks_dark_on_white(1 - edge_map), path.name
 
 
+def test_wide_ridges_are_recognised_after_nms(edges):
+    wide = Image.open(edges / "pidinet/raw/100007.png").resize((1280, 720), Image.BILINEAR)
+    assert not looks_thinned(np.asarray(wide) / 255)
+    assert looks_thinned(suppress_non_maxima(wide))
+
+
 def test_nyud_is_dark_on_white(edges, tmp_path):
     maps, truth = edges / "nyud/hed", edges / "nyud/gt"
     assert all(looks_dark_on_white(read_score_map(path)) for path in maps.iterdir())

@@ -12,6 +12,7 @@ def test_nms_keeps_a_ridges_crest_and_fades_the_border():
     ridge = np.tile(0.8 * np.exp(-((np.arange(41) - 20) ** 2) / 18), (30, 1))
     thin = suppress_non_maxima(ridge)
     assert np.flatnonzero(thin.any(axis=0)).tolist() == [20]
+    assert suppress_non_maxima(np.uint8(255 * ridge)) == pytest.approx(thin, abs=0.005)
     assert thin[:6, 20] == pytest.approx(thin[15, 20] * np.arange(6) / 5, abs=1 / 255)
 
 
@@ -29,6 +30,12 @@ def test_scores_of_counts_worked_out_by_hand():
     assert scores["ap"] == pytest.approx(61 * 0.7 / 100, abs=0.005)
     assert scores["r50"] == pytest.approx(0.8)
     assert EdgeScorer.scores_of(EdgeScorer.terms(counts).mean(axis=0)) == pytest.approx(scores)
+
+
+def test_r50_is_not_decided_by_the_last_few_pixels():
+    counts = np.array([[[90, 100, 90, 150], [50, 100, 50, 60], [1, 100, 1, 2], [0, 100, 0, 0]]])
+    assert EdgeScorer.summarise(counts)["r50"] == 0.9
+    assert EdgeScorer.summarise(counts * [1, 1, 1, 3])["r50"] == 0
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1), (2, 2), (3, 70), (64, 64)])
@@ -67,6 +74,8 @@ def test_arrays_that_would_be_scored_wrongly_are_refused(scene):
         ([edge_map.T], [truth], "transposed"),
         ([edge_map], [truth.mean(axis=0)], "not binary"),
         ([edge_map - 9.0], [truth], "logits"),
+        ([(edge_map > 99).astype("u1")], [truth], "as booleans"),
+        ([edge_map], [~truth], "mostly boundary"),
         ([], [], "no edge maps"),
     ]:
         with pytest.raises(UserError, match=message):

@@ -6,8 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 _FAINTEST_EDGE = 0.05
-_CLIFF = 0.1
-_THIN_SHARE = 0.7
 _CLEAR_CONTRAST = 0.6
 
 
@@ -21,15 +19,18 @@ def looks_dark_on_white(edge_map: NDArray[Any]) -> bool:
 
 
 def looks_thinned(edge_map: NDArray[Any]) -> bool:
-    """Whether most strong pixels border on a nearly black one, as a smooth ridge's do not."""
+    """Whether the strong pixels form narrow lines that end in a cliff; a raw ridge slopes away."""
     peak = edge_map.max()
     if peak < _FAINTEST_EDGE:
         return False
-    width = edge_map.shape[1]
+    stride = edge_map.shape[1] + 2
     values = np.pad(edge_map, 1, "edge").ravel()
     strong = np.flatnonzero(np.pad(edge_map >= peak / 4, 1))
-    beside = [values[strong + offset] for offset in (-1, 1, -width - 2, width + 2)]
-    return bool(np.mean(np.minimum.reduce(beside) < _CLIFF * values[strong]) > _THIN_SHARE)
+    lowest = np.minimum.reduce([values[strong + offset] for offset in (-1, 1, -stride, stride)])
+    on_rim = np.count_nonzero(lowest < peak / 4)
+    on_cliff = np.count_nonzero(lowest < values[strong] / 10)
+    # After NMS nearly the whole rim is a cliff; in noise, a third of it.
+    return bool(on_cliff > 0.8 * on_rim and on_cliff > 0.4 * len(strong))
 
 
 def looks_transposed(edge_map: NDArray[Any], truth: NDArray[np.bool_]) -> bool:

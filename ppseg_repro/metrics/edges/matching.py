@@ -81,7 +81,7 @@ def _walk(
                     _mend(vertex, graph, matching, search)
         for vertex in search.widowed[:widows]:
             if matching.mates[vertex] == FREE and matching.prices[vertex] > 0:
-                _mend(np.int64(vertex), graph, matching, search)
+                _mend(vertex, graph, matching, search)
         predicted = matching.mates[graph.true_pixels : graph.true_pixels + changes.seen[index]]
         matches[index] = _record_matched(predicted, hits[index >> 3], index & 7)
 
@@ -145,7 +145,7 @@ def _cheapest_path(
     """
     mates, prices = matching
     distances, parents, reached, shortcuts, _ = search
-    end, best = FREE, np.int64(prices[root])
+    end, best = FREE, prices[root]
     settled = count = 0
     vertex, distance = np.uint32(root), 0
     while True:
@@ -157,18 +157,18 @@ def _cheapest_path(
                 continue
             parents[other] = vertex
             if mates[other] == FREE:
-                end, best = np.int64(other), length
+                end, best = other, length
                 continue
             reached[count] = other
             count += distances[other] == _UNREACHED
             distances[other] = length
             if length + prices[mates[other]] < best:
-                end, best = np.int64(other), length + prices[mates[other]]
+                end, best = other, length + prices[mates[other]]
         if settled == count or best == distance:
             return end, best, count
         nearest = _settle_nearest(reached, settled, count, distances)
         settled += 1
-        vertex, distance = np.uint32(mates[nearest]), np.int64(distances[nearest])
+        vertex, distance = np.uint32(mates[nearest]), distances[nearest]
         if distance >= best:
             return end, best, count
 
@@ -190,7 +190,7 @@ def _list_shortcuts(
 @step
 def _settle_nearest(reached: Any, settled: int, count: int, distances: Any) -> int:
     """Move the frontier's nearest vertex to its front. Along a contour this beats a heap."""
-    least = 1 << 62
+    least: Any = 1 << 62
     for place in range(np.uint64(settled), np.uint64(count)):
         least = min(least, np.int64(distances[reached[place]]) << 32 | np.int64(place))
     place = least & 0xFFFFFFFF

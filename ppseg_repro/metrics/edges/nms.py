@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from ppseg_repro.io.score_maps import check_score_map
 from ppseg_repro.metrics.edges.jit import kernel, step
 
 SMOOTHING_RADIUS = 1
@@ -21,18 +22,26 @@ SETTINGS = {
 }
 
 
-def suppress_non_maxima(edge_map: NDArray[Any]) -> NDArray[np.float64]:
-    """Keep the ridges of an H×W map in [0, 1], smoothed and rounded to multiples of 1/255."""
-    if min(edge_map.shape) < 2:  # A single row or column has no orientation, and is thin already.
-        return np.rint(edge_map * 255.0) / 255
+def suppress_non_maxima(edge_map: ArrayLike) -> NDArray[np.float64]:
+    """Keep the ridges of an H×W map, smoothed and rounded to multiples of 1/255."""
     # Single precision and this order of operations decide roundings as the MATLAB toolbox does.
-    strength = _smooth(np.asarray(edge_map, np.float32), SMOOTHING_RADIUS)
+    strength = np.asarray(check_score_map(edge_map, "the edge map"), np.float32)
+    ridges = strength  # A single row or column has no orientation, and is thin already.
+    if min(strength.shape) > 1:
+        strength = _smooth(strength, SMOOTHING_RADIUS)
+        ridges = np.empty_like(strength)
+        _keep_ridges(strength, *_normals(strength), ridges)
+        _fade_border(ridges)
+    levels = np.add(ridges * np.float32(255), 0.5, dtype=np.float64)
+    return np.divide(np.floor(levels, out=levels), 255, out=levels)
+
+
+def _normals(strength: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """The x and y of a vector across the edge at each pixel, from second derivatives."""
     dy, dx = np.gradient(_smooth(strength, ORIENTATION_RADIUS))
     dyy, dxy = np.gradient(dy)
-    ridges = np.empty_like(strength)
-    _keep_ridges(strength, np.gradient(dx, axis=1) + np.float32(1e-5), dyy * np.sign(-dxy), ridges)
-    _fade_border(ridges)
-    return np.floor((ridges * np.float32(255)).astype(np.float64) + 0.5) / 255
+    dyy *= np.sign(-dxy)
+    return np.gradient(dx, axis=1) + np.float32(1e-5), dyy
 
 
 def _smooth(image: NDArray[np.float32], radius: int) -> NDArray[np.float32]:
@@ -65,10 +74,10 @@ def _keep_ridges(strength: Any, normal_x: Any, normal_y: Any, ridges: Any) -> No
             if value * 255 >= 0.499:  # Anything fainter is rounded to zero anyway.
                 dx, dy = np.float64(normal_x[y, x]), np.float64(normal_y[y, x])
                 scale = 1 / max(np.sqrt(dx * dx + dy * dy), 1e-30)
-                dx, dy = np.float32(dx * scale), np.float32(dy * scale)
+                right, down = np.float32(dx * scale), np.float32(dy * scale)
                 row, column = np.float32(y), np.float32(x)
-                ahead = _sample(strength, row + dy, column + dx)
-                behind = _sample(strength, row - dy, column - dx)
+                ahead = _sample(strength, row + down, column + right)
+                behind = _sample(strength, row - down, column - right)
                 value = value if value * np.float32(MARGIN) >= max(ahead, behind) else np.float32(0)
             ridges[y, x] = value
 
@@ -90,7 +99,7 @@ def _sample(image: Any, y: Any, x: Any) -> Any:
 def _straddle(position: Any, size: int) -> tuple[Any, Any, Any]:
     """The index before a position, its weight, and the weight of the next."""
     position = min(max(position, np.float32(0)), np.float32(size - 1.001))
-    index = np.uint32(min(np.int64(position), size - 2))
+    index = np.uint32(min(int(position), size - 2))
     fraction = position - np.float32(index)
     return index, np.float32(1) - fraction, fraction
 

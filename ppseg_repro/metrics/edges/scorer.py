@@ -134,17 +134,24 @@ def evaluate_edges(
     looks already thinned is refused; while `invert` is None, so is one that looks dark on white.
     """
     scorer = EdgeScorer(nms is not False, max_dist, thresholds, workers)
+    peaks = []
     for index, (stored, truth) in enumerate(zip_longest(maps, truths)):
         if stored is None or truth is None:
             raise UserError(f"There is no {'map' if stored is None else 'truth'} number {index}.")
         name = f"map {index}"
         edge_map = check_score_map(stored, name)
+        peaks.append(edge_map.max())
         if invert is None and looks_dark_on_white(edge_map):
             raise UserError(f"{name} looks dark on white. Pass invert=True, or invert=False.")
         edge_map = 1 - edge_map if invert else edge_map
         if nms is None and looks_thinned(edge_map):
             raise UserError(f"{name} looks already thinned. Pass nms=False, or nms=True.")
-        scorer.add(name, edge_map, Truth(np.asarray(truth)))
+        boundaries = np.asarray(truth)
+        scorer.add(name, edge_map, Truth(boundaries))
+        if np.count_nonzero(boundaries) > boundaries.size / 2:
+            raise UserError(f"The truth of {name} is mostly boundary. Its background must be 0.")
+    if max(peaks, default=0) in (1 / 255, 1 / 65535):
+        raise UserError("The maps hold only the grey levels 0 and 1. Give binary maps as booleans.")
     return scorer.result()
 
 

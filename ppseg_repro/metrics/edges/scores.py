@@ -39,7 +39,7 @@ def best_point(curve: Curve) -> Point:
     f = f_measure(rows[1], rows[2])
     # On a plateau, rounding must not decide: the lowest threshold does.
     best = np.argmax(f >= f.max() - 1e-12)
-    return Point(*rows[:, best].tolist(), float(f[best]))
+    return Point._make([*rows[:, best].tolist(), float(f[best])])
 
 
 def image_terms(counts: NDArray[Any]) -> NDArray[Any]:
@@ -54,12 +54,11 @@ def score_terms(pooled: NDArray[Any]) -> dict[str, float]:
     curve = curve_of(rows[:-1])
     ods = best_point(curve)
     ois_recall, ois_precision = _rates(rows[-1])
-    ap, r50 = _area_and_r50(curve)
     return {
         "ods": ods.f,
         "ois": float(f_measure(ois_recall, ois_precision)),
-        "ap": ap,
-        "r50": r50,
+        "ap": _average_precision(curve),
+        "r50": _recall_at_half_precision(curve),
         "ods_threshold": ods.threshold,
         "ods_recall": ods.recall,
         "ods_precision": ods.precision,
@@ -74,11 +73,20 @@ def _rates(counts: NDArray[Any]) -> tuple[Any, Any]:
     return rates[..., 0], rates[..., 1]
 
 
-def _area_and_r50(curve: Curve) -> tuple[float, float]:
+def _average_precision(curve: Curve) -> float:
     recall, first = np.unique(curve.recall, return_index=True)
-    precision = curve.precision[first]
     # 101 samples over 100, and none beyond the curve's ends: published figures are computed so.
-    samples = np.interp(np.linspace(0, 1, 101), recall, precision, left=0, right=0)
-    area = samples.sum() / 100 if len(recall) > 1 else 0
-    precision, first = np.unique(precision, return_index=True)
-    return float(area), float(np.interp(0.5, precision, recall[first], right=0))
+    samples = np.interp(np.linspace(0, 1, 101), recall, curve.precision[first], left=0, right=0)
+    return float(samples.sum() / 100) if len(recall) > 1 else 0.0
+
+
+def _recall_at_half_precision(curve: Curve) -> float:
+    """Where the curve first reaches precision 0.5, coming from the lowest threshold.
+
+    MATLAB sorts the points by precision first, which lets a few stray pixels decide.
+    """
+    reaching = np.flatnonzero(curve.precision >= 0.5)
+    if reaching.size == 0:
+        return 0.0
+    crossing = slice(max(reaching[0] - 1, 0), reaching[0] + 1)
+    return float(np.interp(0.5, curve.precision[crossing], curve.recall[crossing]))
