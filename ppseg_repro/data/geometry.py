@@ -56,10 +56,10 @@ class RandomWarp(ByteTransform):
         self.size = _as_size(size)
         self.log_scales = [math.log(base_scale * s) for s in _positive_pair("scale", scale)]
         self.fit = fit
-        self.rotation = rotation
+        self.rotation = _one_number("rotation", rotation)
         self.hflip = hflip
         self.vflip = vflip
-        self.shift = shift
+        self.shift = _one_number("shift", shift)
         self.label_interp = choose("label_interp", label_interp, LABEL_MODES)
         self.fill = fill
 
@@ -205,7 +205,15 @@ def _size_of(array: NDArray[Any]) -> Size:
 
 def _as_size(size: Any) -> Size:
     width, height = _positive_pair("size", size)
+    if width % 1 or height % 1:
+        raise UserError(f"`size` is {size!r}; it counts whole pixels")
     return int(width), int(height)
+
+
+def _one_number(name: str, value: Any) -> float:
+    if not isinstance(value, int | float):
+        raise UserError(f"`{name}` is {value!r}; it must be one number, the limit either way")
+    return value
 
 
 def _positive_pair(name: str, value: Any) -> list[float]:

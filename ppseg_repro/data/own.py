@@ -32,7 +32,7 @@ class OwnPhotos(LabelledPhotos):
                 check_same_size(image_size(label), image_size(image), label, image, fix, fix)
 
     def notes(self) -> list[str]:
-        return ["Masks are read as 0 and 1, with 255 ignored."] * self.reader.ignores_white
+        return ["Masks are read as 0 and 1, with 255 ignored."] * bool(self.reader.ignores_white)
 
 
 @manager.DATASETS.add_component

@@ -28,8 +28,8 @@ class LabelReader:
 
     task: str = "masks"
     num_classes: int = 2
-    ignores_white: bool = False
-    """The set's two classes are 0 and 1, so 255 is ignored even in a file that has no 1."""
+    ignores_white: bool | None = None
+    """Whether 255 is ignored in this set's two-class masks. If None, each file tells for itself."""
 
     def __post_init__(self) -> None:
         refuse_unknown([self.task], TASKS, "a task")
@@ -49,6 +49,11 @@ class LabelReader:
         labels = read_labels(path, self.num_classes)
         if self.ignores_white and 1 not in stored_values(path):
             return np.where(labels, IGNORE_INDEX, 0).astype(np.uint8)
+        if self.ignores_white is False and labels.max() == IGNORE_INDEX:
+            raise UserError(
+                f"{path} holds both 1 and 255, but in most of this set's masks 255 is "
+                "foreground. Save it with one value for foreground."
+            )
         return labels
 
     def truth(self, path: Path) -> NDArray[Any]:
@@ -69,8 +74,9 @@ class LabelReader:
                 continue  # The file is refused when it is read as a label.
         with_ignored = kinds.count({1, IGNORE_INDEX})
         indexed = with_ignored + kinds.count({1})
-        ignores_white = with_ignored > 0 and indexed >= kinds.count({IGNORE_INDEX})
-        return replace(self, ignores_white=ignores_white)
+        if indexed < kinds.count({IGNORE_INDEX}):
+            return replace(self, ignores_white=False)
+        return replace(self, ignores_white=True) if with_ignored else self
 
 
 def stored_values(path: Path) -> list[Any]:

@@ -107,7 +107,7 @@ def _inspect(split: Split, sample: Sample) -> Entry:
         pixels_per_class(label, split.num_classes),
         pixels_per_class(border, split.num_classes)[1] / border.size,
         hashlib.sha256(photo.tobytes()).digest(),
-        np.asarray(Image.fromarray(photo).resize(_THUMBNAIL, Image.Resampling.BOX)).ravel(),
+        np.asarray(Image.fromarray(photo).resize(_THUMBNAIL, Image.Resampling.BILINEAR)).ravel(),
     )
 
 
@@ -129,7 +129,9 @@ def _check_labels(split: Split, entries: list[Entry], report: Report) -> None:
         report.flags.update((entry.sample, flag) for entry in found)
         if found:
             names = some_of((entry.sample.label.name for entry in found), shown=20)
-            report.warnings.append(f"{split.name}: {len(found)} labels {causes[flag]}: {names}")
+            report.warnings.append(
+                f"{split.name}: labels that {causes[flag]} ({len(found)}): {names}"
+            )
     absent = np.flatnonzero(sum(entry.pixels for entry in entries) == 0)
     if absent.size:
         report.warnings.append(f"{split.name} has no pixel of class {some_of(absent)}.")
