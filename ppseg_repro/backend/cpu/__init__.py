@@ -1,0 +1,1 @@
+"""Fast CPU kernels on channels-last arrays. docs/cpu-kernels.md explains the design."""

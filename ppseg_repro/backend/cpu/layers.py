@@ -1,0 +1,149 @@
+"""Fast `forward` methods, and the rule that picks a kernel. Each returns None to decline."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import paddle
+from paddle import Tensor, nn
+
+from ppseg_repro.backend.cpu import attention, dropping, planar, resampling, tensors
+from ppseg_repro.backend.cpu.convolution import Convolution, Statistics
+from ppseg_repro.backend.cpu.onednn import Direct, Geometry
+from ppseg_repro.backend.cpu.simd import LANES
+from ppseg_repro.backend.cpu.tensors import array_of, is_view, run, storage_of, view
+from ppseg_repro.backend.cpu.winograd import Winograd
+from ppseg_repro.models.cbam import CBAM
+from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize
+
+NARROW = 8
+"""Outputs of fewer channels, such as logits, are contiguous tensors for stock operators."""
+
+
+def _method(conv: nn.Layer) -> Winograd | Direct | None:
+    transposed = isinstance(conv, nn.Conv2DTranspose)
+    padding, extra = _pair(conv._padding), _pair(conv.output_padding)
+    plain = (conv._groups, conv._padding_mode, conv._data_format) == (1, "zeros", "NCHW")
+    if not (plain and padding and extra):
+        return None
+    stride, dilation = tuple(conv._stride), tuple(conv._dilation)
+    keeps_size = not transposed and stride == (1, 1) and padding == dilation == dilation[::-1]
+    if keeps_size and conv._kernel_size == [3, 3]:
+        return Winograd(dilation[0])
+    return Direct(Geometry(stride, dilation, padding, extra), transposed)
+
+
+def _pair(value: object) -> tuple[int, ...] | None:
+    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
+    return pair if len(pair) == 2 and all(isinstance(each, int) for each in pair) else None
+
+
+def _is_planar(conv: nn.Layer, method: Winograd | Direct) -> bool:
+    radius = conv._kernel_size[0] // 2
+    same = Direct(Geometry((1, 1), (1, 1), (radius, radius)), False)
+    square = conv._kernel_size == [2 * radius + 1] * 2
+    return square and method in (same, Winograd(1)) and max(conv.weight.shape[:2]) < NARROW
+
+
+def _parameters(conv: nn.Layer) -> tuple[Tensor, Tensor]:
+    return conv.weight, paddle.zeros([conv._out_channels]) if conv.bias is None else conv.bias
+
+
+def _conv(conv: nn.Layer, x: Tensor) -> Tensor | None:
+    method = _method(conv)
+    if method is None or x.shape[1] != conv._in_channels:
+        return None
+    if isinstance(method, Direct) and min(method.output_size(x.shape[2:], conv._kernel_size)) < 1:
+        return None
+    if _is_planar(conv, method):
+        return run(planar.convolve, *_parameters(conv), x)[0]
+    call = Convolution(method, [x.shape[1]], -np.inf, not x.stop_gradient)
+    (y,) = run(call.with_bias, *_parameters(conv), storage_of(x))
+    # Among stock layers, which would each copy a view slowly, the layout stays as it came.
+    channels = conv._out_channels
+    return (view if is_view(x) and channels >= NARROW else tensors.planes)(y, channels)
+
+
+def _conv_unit(unit: ConvUnit, *maps: Tensor) -> Tensor | None:
+    conv, norm, method = unit.conv, unit.norm, _method(unit.conv)
+    images, _, height, width = maps[0].shape
+    channels = [x.shape[1] for x in maps]
+    fits = all(x.shape == [images, x.shape[1], height, width] for x in maps)
+    if not (fits and sum(channels) == conv._in_channels and isinstance(method, Winograd)):
+        return None
+    # Paddle skips the batch norm of a single pixel.
+    plain_norm = norm is None or (type(norm) is nn.BatchNorm2D and images * height * width > 1)
+    if not (plain_norm and dropping.supported(unit.regulariser)):
+        return None
+    kept, gain = dropping.draw(unit.regulariser, [images, conv._out_channels, height, width])
+    sources = [storage_of(x) for x in maps]
+    call = Convolution(method, channels, 0.0, tensors.needs_gradient(sources), kept, gain)
+    if norm is None:
+        return view(run(call.with_bias, *_parameters(conv), *sources)[0], conv._out_channels)
+    running = array_of(norm._mean), array_of(norm._variance)
+    frozen = not norm.training if norm._use_global_stats is None else norm._use_global_stats
+    statistics = Statistics(*running, norm._momentum, norm._epsilon, not frozen)
+    inputs = *_parameters(conv), norm.weight, norm.bias, *sources
+    if frozen and not len(kept) and not tensors.needs_gradient(inputs):
+        y = tensors.tensor_of(call.with_folded_norm(statistics, *map(array_of, inputs)))
+    else:
+        (y,) = run(partial(call.with_norm, statistics), *inputs)
+    return view(y, conv._out_channels)
+
+
+def _max_pool(pool: nn.MaxPool2D, x: Tensor) -> Tensor | None:
+    settings = pool.ksize, pool.stride, pool.padding, pool.ceil_mode, pool.return_mask
+    if not is_view(x) or settings != (2, 2, 0, True, False):
+        return None
+    return view(run(resampling.max_pool, storage_of(x))[0], x.shape[1])
+
+
+def _resample(
+    operation: Callable[..., tensors.Operation], _: nn.Layer, x: Tensor, size: Sequence[int]
+) -> Tensor:
+    if x.shape[2:] == list(size):
+        return x
+    if is_view(x):
+        return view(run(partial(operation, size, 1), storage_of(x))[0], x.shape[1])
+    return run(partial(operation, size, 2), x)[0]
+
+
+def _add(_: Add, a: Tensor, b: Tensor) -> Tensor | None:
+    if a.shape != b.shape or not (is_view(a) or is_view(b)):
+        return None
+    return view(storage_of(a) + storage_of(b), a.shape[1])
+
+
+def _cbam(cbam: CBAM, x: Tensor) -> Tensor | None:
+    if x.shape[1] % LANES:
+        return None
+    maps, mean, peak = run(attention.pool_over_pixels, storage_of(x))
+    gates = cbam.gain * cbam.channel_gate(mean, peak)
+    maps, mean, peak = run(attention.pool_over_channels, maps, gates)
+    pixel_gates = cbam.gain * cbam.spatial_gate(mean, peak)
+    return view(run(partial(attention.scale, array_of(gates)), maps, pixel_gates)[0], x.shape[1])
+
+
+FORWARDS: dict[type, Callable[..., Tensor | None]] = {
+    nn.Conv2D: _conv,
+    nn.Conv2DTranspose: _conv,
+    nn.MaxPool2D: _max_pool,
+    ConvUnit: _conv_unit,
+    Resize: partial(_resample, resampling.resize),
+    Crop: partial(_resample, resampling.crop),
+    Add: _add,
+    CBAM: _cbam,
+}
+
+
+def forward(layer: nn.Layer, *inputs: object, **options: object) -> Tensor:
+    """The layer's fast forward pass, or its own for whatever the kernels do not cover."""
+    maps = [each for each in inputs if isinstance(each, Tensor)]
+    covered = not options and all(map(_is_covered, maps))
+    extra = isinstance(layer, nn.Conv2DTranspose) and len(inputs) > 1
+    result = FORWARDS[type(layer)](layer, *inputs) if maps and covered and not extra else None
+    return type(layer).forward(layer, *inputs, **options) if result is None else result
+
+
+def _is_covered(x: Tensor) -> bool:
+    return x.dtype == paddle.float32 and x.ndim == 4 and 0 not in x.shape and x.place.is_cpu_place()

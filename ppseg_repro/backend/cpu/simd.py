@@ -1,0 +1,260 @@
+"""Sixteen floats as one Numba value, and the matrix product that is built on them.
+
+LLVM maps a Vector to one AVX-512 register, two of AVX2 or four of SSE or NEON. Kernels reach
+memory through addresses, which are plain integers that count floats, not bytes.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+LANES = 16
+_FEATURES = numba.config.CPU_FEATURES
+AVX512 = "+avx512f" in (
+    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+)
+# The block of a matrix product that fits the registers: 16 of AVX-512's 32, 8 of AVX2's 16.
+BLOCK_ROWS, BLOCK_COLUMNS = (8, 32) if AVX512 else (4, 16)
+
+kernel: Any = numba.njit(cache=True, parallel=True, error_model="numpy")
+routine: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True)
+inline: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True)
+
+_FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+_VECTOR = ir.VectorType(_FLOAT, LANES)
+_FUSABLE = ("contract",)  # A product and a sum may become one FMA; nothing is reordered.
+
+
+class VectorType(types.Type):
+    def __init__(self) -> None:
+        super().__init__("Vector")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: VectorType) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+Vector = Any  # For annotations: what VectorType is at run time.
+_vector, _index = VectorType(), types.int64
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    mask = ir.Constant(ir.VectorType(_INT32, len(lanes)), lanes)
+    return builder.shuffle_vector(first, second, mask)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    single = builder.insert_element(_VECTOR(None), value, _INT32(0))
+    return _shuffle(builder, single, single, [0] * LANES)
+
+
+def _pointer(builder: Any, address: Any, pointee: Any = _FLOAT) -> Any:
+    return builder.inttoptr(builder.shl(address, _INT64(2)), pointee.as_pointer())
+
+
+def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
+    if wanted == _vector and given != _vector:
+        return _broadcast(builder, context.cast(builder, value, given, types.float32))
+    return context.cast(builder, value, given, wanted)
+
+
+def _lowering(emit: Callable[..., Any], parameters: tuple[Any, ...]) -> Callable[..., Any]:
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        triples = zip(values, signature.args, parameters, strict=True)
+        result = emit(builder, *(_convert(context, builder, *triple) for triple in triples))
+        return context.get_dummy_value() if signature.return_type == types.none else result
+
+    return lower
+
+
+def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], Any]:
+    """Makes `emit(builder, *values)` callable from Numba, without the builder.
+
+    A number is accepted wherever a Vector is expected, and fills every lane.
+    """
+
+    def register(emit: Callable[..., Any]) -> Any:
+        class Typing(AbstractTemplate):
+            key = emit
+
+            def generic(self, given: Any, _keywords: Any) -> Any:
+                return result(*given)
+
+        infer_global(emit, types.Function(Typing))
+        lower_builtin(emit, types.VarArg(types.Any))(_lowering(emit, parameters))
+        return emit
+
+    return register
+
+
+def _register_operator(symbols: tuple[Any, Any], instruction: str) -> None:
+    def emit(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=_FUSABLE)
+
+    for symbol in symbols:
+        type_callable(symbol)(lambda _: lambda a, b: _vector if _vector in (a, b) else None)
+        for pair in (VectorType,) * 2, (VectorType, types.Number), (types.Number, VectorType):
+            lower_builtin(symbol, *pair)(_lowering(emit, (_vector, _vector)))
+
+
+_register_operator((operator.add, operator.iadd), "fadd")
+_register_operator((operator.sub, operator.isub), "fsub")
+_register_operator((operator.mul, operator.imul), "fmul")
+_register_operator((operator.truediv, operator.itruediv), "fdiv")
+
+
+@intrinsic
+def address(_typing: Any, array: Any) -> Any:
+    """The address of a float32 array's first element."""
+
+    def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[0]).data
+        return builder.lshr(builder.ptrtoint(data, _INT64), _INT64(2))
+
+    return _index(array), lower
+
+
+@_primitive(_vector, _vector)
+def splat(_builder: Any, value: Any) -> Any:
+    return value
+
+
+@_primitive(_vector, _index)
+def load(builder: Any, source: Any) -> Any:
+    return builder.load(_pointer(builder, source, _VECTOR), align=4)
+
+
+@_primitive(types.none, _index, _vector)
+def store(builder: Any, target: Any, value: Any) -> None:
+    builder.store(value, _pointer(builder, target, _VECTOR), align=4)
+
+
+@_primitive(_vector, _index, _index)
+def gather(builder: Any, source: Any, stride: Any) -> Any:
+    first, value = _pointer(builder, source), _VECTOR(None)
+    for lane in range(LANES):
+        element = builder.load(builder.gep(first, [builder.mul(stride, _INT64(lane))]))
+        value = builder.insert_element(value, element, _INT32(lane))
+    return value
+
+
+@_primitive(types.none, _index, _index, _vector)
+def scatter(builder: Any, target: Any, stride: Any, value: Any) -> None:
+    first = _pointer(builder, target)
+    for lane in range(LANES):
+        element = builder.extract_element(value, _INT32(lane))
+        builder.store(element, builder.gep(first, [builder.mul(stride, _INT64(lane))]))
+
+
+@_primitive(_vector, _vector, _vector, _vector, _vector)
+def if_less(builder: Any, left: Any, right: Any, then: Any, otherwise: Any) -> Any:
+    """Lane by lane, `then if left < right else otherwise`."""
+    return builder.select(builder.fcmp_ordered("<", left, right), then, otherwise)
+
+
+@_primitive(_vector, types.uint16, _vector)
+def keep_lanes(builder: Any, bits: Any, value: Any) -> Any:
+    """Zeroes the lanes whose bit is clear."""
+    mask = builder.bitcast(bits, ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(mask, value, _VECTOR(None))
+
+
+@_primitive(_vector, _vector)
+def square_root(builder: Any, value: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR])
+    root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
+    return builder.call(root, [value])
+
+
+@_primitive(_vector, _vector, _index)
+def _swap_lanes(builder: Any, value: Any, distance: Any) -> Any:
+    swapped = _VECTOR(None)
+    for lane in range(LANES):
+        element = builder.extract_element(value, builder.xor(_INT64(lane), distance))
+        swapped = builder.insert_element(swapped, element, _INT32(lane))
+    return swapped
+
+
+@_primitive(types.float32, _vector)
+def _first_lane(builder: Any, value: Any) -> Any:
+    return builder.extract_element(value, _INT32(0))
+
+
+@inline
+def sum_of_lanes(value: Vector) -> float:
+    for distance in (8, 4, 2, 1):
+        value += _swap_lanes(value, distance)
+    return _first_lane(value)
+
+
+@inline
+def max_of_lanes(value: Vector) -> float:
+    for distance in (8, 4, 2, 1):
+        value = maximum(value, _swap_lanes(value, distance))
+    return _first_lane(value)
+
+
+@inline
+def maximum(value: Vector, floor: Vector) -> Vector:
+    """A NaN in `value` survives, so that a diverged run is still noticed."""
+    return if_less(value, floor, floor, value)
+
+
+def _block_product(columns: int) -> Any:
+    """c (+)= a b, for BLOCK_ROWS rows and `columns` columns, with all sums held in registers."""
+
+    @_primitive(types.none, *[_index] * 8, types.boolean)
+    def emit(builder: Any, *values: Any) -> None:
+        a, a_row, a_depth, b, b_depth, c, c_row, depth, accumulate = values
+        a, b, c = (_pointer(builder, matrix) for matrix in (a, b, c))
+
+        def vector_at(matrix: Any, row: Any, stride: Any, column: int) -> Any:
+            offset = builder.add(builder.mul(row, stride), _INT64(column))
+            return builder.bitcast(builder.gep(matrix, [offset]), _VECTOR.as_pointer())
+
+        cells = [(i, j) for i in range(BLOCK_ROWS) for j in range(0, columns, LANES)]
+        sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
+        with builder.if_then(accumulate):
+            for i, j in cells:
+                builder.store(builder.load(vector_at(c, _INT64(i), c_row, j), align=4), sums[i, j])
+        with cgutils.for_range(builder, depth) as step:
+            a_column = builder.gep(a, [builder.mul(step.index, a_depth)])
+            for i, j in cells:
+                left = builder.load(builder.gep(a_column, [builder.mul(a_row, _INT64(i))]))
+                right = builder.load(vector_at(b, step.index, b_depth, j), align=4)
+                term = builder.fmul(_broadcast(builder, left), right, flags=_FUSABLE)
+                total = builder.fadd(builder.load(sums[i, j]), term, flags=_FUSABLE)
+                builder.store(total, sums[i, j])
+        for i, j in cells:
+            builder.store(builder.load(sums[i, j]), vector_at(c, _INT64(i), c_row, j), align=4)
+
+    return emit
+
+
+_wide_product, _narrow_product = _block_product(BLOCK_COLUMNS), _block_product(LANES)
+
+
+@inline
+def matrix_product(
+    a: int, a_row: int, a_depth: int, b: int, c: int, shape: tuple[int, int, int], accumulate: bool
+) -> None:
+    """c (+)= a b for `shape` (rows, depth, columns), with `a` strided and `b` and `c` dense.
+
+    There are LANES or BLOCK_COLUMNS columns. Rows are rounded up to BLOCK_ROWS.
+    """
+    rows, depth, columns = shape
+    for row in range(0, rows, BLOCK_ROWS):
+        left, out = a + row * a_row, c + row * columns
+        if columns == LANES:
+            _narrow_product(left, a_row, a_depth, b, LANES, out, LANES, depth, accumulate)
+        else:
+            wide = BLOCK_COLUMNS
+            _wide_product(left, a_row, a_depth, b, wide, out, wide, depth, accumulate)

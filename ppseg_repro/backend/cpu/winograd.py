@@ -1,0 +1,477 @@
+"""3x3 convolution by Winograd's F(4x4, 3x3): 36 multiplications for a tile instead of 144.
+
+A tile's result is A'[(G w G') * (B' x B)]A, summed over input channels, so each of the 36 points
+is one matrix product. Tiles go through transform, product and inverse in blocks that stay in
+the cache, for one panel of output channels at a time.
+
+The input's gradient is the same convolution of the output's gradient with mirrored filters. The
+filters' gradient is G'[(B' dy B) * (A x A')]G, so one pass gives both and transforms dy once.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from numba import prange
+
+from ppseg_repro.backend.cpu import runtime
+from ppseg_repro.backend.cpu.activation import identity
+from ppseg_repro.backend.cpu.simd import (
+    BLOCK_COLUMNS,
+    BLOCK_ROWS,
+    LANES,
+    Vector,
+    address,
+    gather,
+    inline,
+    kernel,
+    load,
+    matrix_product,
+    maximum,
+    routine,
+    scatter,
+    splat,
+    store,
+)
+
+POINTS = 36
+# Interpolating at 0, ±P, ±Q and infinity rounds less than at the textbook's 0, ±1, ±2.
+P, Q = 0.625, 1.5
+PP, QQ = P * P, Q * Q
+G0, GP, GQ = 1 / (PP * QQ), 1 / (2 * PP * (PP - QQ)), 1 / (2 * QQ * (QQ - PP))
+Vectors = tuple[Vector, ...]
+
+
+class Job(NamedTuple):
+    """One pass. Backward, the inputs are the output's gradient and the outputs the input's."""
+
+    height: int
+    width: int
+    dilation: int
+    inputs: int  # channels
+    outputs: int
+    panel: int  # output channels that are computed together
+    block: int  # tiles that are transformed together
+    row: int  # floats from one transformed tile to the next
+    resident: int  # whether all transformed filters are kept from block to block
+    tile_parts: int  # threads divide either the tiles or the panels
+    panel_parts: int
+    backward: int
+
+
+# One-dimensional transforms.
+
+
+@inline
+def _times_bt(d: Vectors) -> Vectors:
+    even_p, odd_p = d[4] - QQ * d[2], d[3] - QQ * d[1]
+    even_q, odd_q = d[4] - PP * d[2], d[3] - PP * d[1]
+    first = d[4] - (PP + QQ) * d[2] + PP * QQ * d[0]
+    last = d[5] - (PP + QQ) * d[3] + PP * QQ * d[1]
+    return (
+        first,
+        even_p + P * odd_p,
+        even_p - P * odd_p,
+        even_q + Q * odd_q,
+        even_q - Q * odd_q,
+        last,
+    )
+
+
+@inline
+def _times_at(m: Vectors) -> Vectors:
+    even_p, odd_p, even_q, odd_q = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
+    last = m[5] + P * PP * odd_p + Q * QQ * odd_q
+    return m[0] + even_p + even_q, P * odd_p + Q * odd_q, PP * even_p + QQ * even_q, last
+
+
+@inline
+def _times_a(x: Vectors) -> Vectors:
+    even_p, odd_p = x[0] + PP * x[2], x[1] + PP * x[3]
+    even_q, odd_q = x[0] + QQ * x[2], x[1] + QQ * x[3]
+    return (
+        x[0],
+        even_p + P * odd_p,
+        even_p - P * odd_p,
+        even_q + Q * odd_q,
+        even_q - Q * odd_q,
+        x[3],
+    )
+
+
+@inline
+def _times_g(w: Vectors) -> Vectors:
+    p, q = GP * (w[0] + PP * w[2]), GQ * (w[0] + QQ * w[2])
+    odd_p, odd_q = GP * P * w[1], GQ * Q * w[1]
+    return G0 * w[0], p + odd_p, p - odd_p, q + odd_q, q - odd_q, w[2]
+
+
+@inline
+def _times_gt(u: Vectors) -> Vectors:
+    even_p, even_q = GP * (u[1] + u[2]), GQ * (u[3] + u[4])
+    middle = GP * P * (u[1] - u[2]) + GQ * Q * (u[3] - u[4])
+    return G0 * u[0] + even_p + even_q, middle, u[5] + PP * even_p + QQ * even_q
+
+
+# Two-dimensional transforms: rows into the 6x6 vectors at `work`, then columns out of them.
+
+
+@inline
+def _load6(source: int, step: int) -> Vectors:
+    return (
+        load(source),
+        load(source + step),
+        load(source + 2 * step),
+        load(source + 3 * step),
+        load(source + 4 * step),
+        load(source + 5 * step),
+    )
+
+
+@inline
+def _store_all(target: int, step: int, values: Vectors) -> None:
+    for i in range(len(values)):
+        store(target + i * step, values[i])
+
+
+@inline
+def _work_column(work: int, column: int) -> Vectors:
+    return _load6(work + column * LANES, 6 * LANES)
+
+
+@inline
+def _pixel(job: Job, line: int, stride: int, x: int) -> Vector:
+    return load(line + x * stride) if 0 <= x < job.width else splat(0)
+
+
+@inline
+def _four_pixels(job: Job, line: int, stride: int, x: int) -> Vectors:
+    step = job.dilation
+    return (
+        _pixel(job, line, stride, x),
+        _pixel(job, line, stride, x + step),
+        _pixel(job, line, stride, x + 2 * step),
+        _pixel(job, line, stride, x + 3 * step),
+    )
+
+
+@routine
+def _transform_inputs(
+    job: Job, groups: np.ndarray, tiles: np.ndarray, target: int, point: int, work: int
+) -> None:
+    """B' x B of each tile with its border, as [point][tile][channel]."""
+    step = job.dilation
+    for tile in range(len(tiles)):
+        image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for group in range(len(groups)):
+            first, stride = groups[group, 0], groups[group, 1]
+            for i in range(6):
+                y = top + (i - 1) * step
+                if 0 <= y < job.height:
+                    line = first + (image * job.height + y) * job.width * stride
+                    before = _pixel(job, line, stride, left - step)
+                    after = _pixel(job, line, stride, left + 4 * step)
+                    a, b, c, d = _four_pixels(job, line, stride, left)
+                    _store_all(work + i * 6 * LANES, LANES, _times_bt((before, a, b, c, d, after)))
+                else:
+                    _clear_work_row(work, i)
+            out = target + tile * job.row + group * LANES
+            for j in range(6):
+                _store_all(out + j * point, 6 * point, _times_bt(_work_column(work, j)))
+
+
+@inline
+def _clear_work_row(work: int, row: int) -> None:
+    for j in range(6):
+        store(work + (row * 6 + j) * LANES, 0)
+
+
+@routine
+def _transform_partners(
+    job: Job, groups: np.ndarray, tiles: np.ndarray, target: int, point: int, work: int
+) -> None:
+    """A x A' of each tile of the forward pass's input, as [point][tile][channel of the panel]."""
+    for tile in range(len(tiles)):
+        image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for group in range(len(groups)):
+            first, stride = groups[group, 0], groups[group, 1]
+            for i in range(4):
+                y = top + i * job.dilation
+                if y < job.height:
+                    line = first + (image * job.height + y) * job.width * stride
+                    row = _times_a(_four_pixels(job, line, stride, left))
+                    _store_all(work + i * 6 * LANES, LANES, row)
+                else:
+                    _clear_work_row(work, i)
+            out = target + (tile * len(groups) + group) * LANES
+            for j in range(6):
+                _store_all(out + j * point, 6 * point, _times_a(_work_column(work, j)))
+
+
+@routine
+def _write_outputs(
+    job: Job,
+    groups: np.ndarray,
+    tiles: np.ndarray,
+    source: int,
+    point: int,
+    work: int,
+    affine: int,
+    floor: float,
+) -> None:
+    """max(scale * A' m A + shift, floor) of each tile, as far as it lies inside the maps."""
+    for tile in range(len(tiles)):
+        image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        for group in range(len(groups)):
+            first, stride = groups[group, 0], groups[group, 1]
+            products = source + (tile * len(groups) + group) * LANES
+            for j in range(6):
+                column = _times_at(_load6(products + j * point, 6 * point))
+                _store_all(work + j * LANES, 6 * LANES, column)
+            scale, shift = load(affine + group * LANES), load(affine + job.outputs + group * LANES)
+            for i in range(4):
+                y = top + i * job.dilation
+                if y < job.height:
+                    line = first + (image * job.height + y) * job.width * stride
+                    row = _times_at(_load6(work + i * 6 * LANES, LANES))
+                    for j in range(4):
+                        x = left + j * job.dilation
+                        if x < job.width:
+                            store(line + x * stride, maximum(row[j] * scale + shift, floor))
+
+
+@inline
+def _filter_row(job: Job, filters: int, channel: int, output: int, row: int) -> tuple[int, ...]:
+    """Where a filter's row starts, the step to its next tap, and that to the next output's."""
+    if job.backward:
+        return filters + (channel * job.outputs + output) * 9 + 8 - 3 * row, -1, 9
+    return filters + (output * job.inputs + channel) * 9 + 3 * row, 1, 9 * job.inputs
+
+
+@routine
+def _transform_filters(
+    job: Job, filters: int, first_output: int, target: int, point: int, work: int
+) -> None:
+    """G w G' of one panel's filters, as [point][input channel][channel of the panel]."""
+    for channel in range(job.inputs):
+        for lane in range(0, job.panel, LANES):
+            for i in range(3):
+                tap, step, stride = _filter_row(job, filters, channel, first_output + lane, i)
+                row = (
+                    gather(tap, stride),
+                    gather(tap + step, stride),
+                    gather(tap + 2 * step, stride),
+                )
+                _store_all(work + i * 6 * LANES, LANES, _times_g(row))
+            out = target + channel * job.panel + lane
+            for j in range(6):
+                _store_all(out + j * point, 6 * point, _times_g(_work_column(work, j)))
+
+
+@routine
+def _write_filters(
+    job: Job, filters: int, first_output: int, source: int, point: int, work: int, add: bool
+) -> None:
+    """G' u G of one panel's transformed gradients, into or onto `filters`."""
+    for channel in range(job.inputs):
+        for lane in range(0, job.panel, LANES):
+            sums = source + channel * job.panel + lane
+            for j in range(6):
+                _store_all(
+                    work + j * LANES, 6 * LANES, _times_gt(_load6(sums + j * point, 6 * point))
+                )
+            for i in range(3):
+                tap, step, stride = _filter_row(job, filters, channel, first_output + lane, i)
+                row = _times_gt(_load6(work + i * 6 * LANES, LANES))
+                for j in range(3):
+                    earlier = gather(tap + j * step, stride) if add else splat(0)
+                    scatter(tap + j * step, stride, earlier + row[j])
+
+
+@routine
+def _multiply_filters(job: Job, tiles: int, v: int, u: int, m: int, steps: tuple[int, ...]) -> None:
+    v_point, u_point, m_point = steps
+    shape = tiles, job.inputs, job.panel
+    for p in range(POINTS):
+        matrix_product(v + p * v_point, job.row, 1, u + p * u_point, m + p * m_point, shape, False)
+
+
+@routine
+def _multiply_partners(
+    job: Job, tiles: int, v: int, du: int, m: int, steps: tuple[int, ...], add: bool
+) -> None:
+    v_point, u_point, m_point = steps
+    shape = job.inputs, tiles, job.panel
+    for p in range(POINTS):
+        matrix_product(v + p * v_point, 1, job.row, m + p * m_point, du + p * u_point, shape, add)
+
+
+@kernel
+def _convolve(
+    job: Job,
+    steps: tuple[int, int, int],
+    tiles: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    partners: np.ndarray,
+    filters: np.ndarray,
+    gradients: np.ndarray,
+    affine: np.ndarray,
+    floor: float,
+    scratch: np.ndarray,
+) -> None:
+    for part in prange(len(scratch)):
+        tile_part, panel_part = divmod(np.int64(part), job.panel_parts)
+        start = len(tiles) * tile_part // job.tile_parts
+        stop = len(tiles) * (tile_part + 1) // job.tile_parts
+        gradient = address(gradients) + tile_part * filters.size
+        _convolve_part(
+            job,
+            steps,
+            tiles[start:stop],
+            panel_part,
+            inputs,
+            outputs,
+            partners,
+            address(filters),
+            gradient,
+            address(affine),
+            floor,
+            address(scratch[part]),
+        )
+
+
+@routine
+def _convolve_part(
+    job: Job,
+    steps: tuple[int, int, int],
+    tiles: np.ndarray,
+    panel_part: int,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    partners: np.ndarray,
+    filters: int,
+    gradient: int,
+    affine: int,
+    floor: float,
+    work: int,
+) -> None:
+    """One thread's share. v, u and m are the transformed inputs, filters and products."""
+    v_point, u_point, m_point = steps
+    v = work + POINTS * LANES
+    m = v + POINTS * v_point
+    panels = job.outputs // job.panel
+    for start in range(0, len(tiles), job.block):
+        block = tiles[start : start + job.block]
+        carried = job.resident != 0 and start > 0
+        _transform_inputs(job, inputs, block, v, v_point, work)
+        for panel in range(panel_part, panels, job.panel_parts):
+            first = panel * job.panel
+            low, high = first // LANES, (first + job.panel) // LANES
+            u = m + POINTS * (m_point + job.resident * panel * u_point)
+            if len(outputs):
+                if not carried:
+                    _transform_filters(job, filters, first, u, u_point, work)
+                _multiply_filters(job, len(block), v, u, m, steps)
+                _write_outputs(
+                    job, outputs[low:high], block, m, m_point, work, affine + first, floor
+                )
+            if len(partners):
+                du = u + job.resident * panels * POINTS * u_point
+                _transform_partners(job, partners[low:high], block, m, m_point, work)
+                _multiply_partners(job, len(block), v, du, m, steps, carried)
+                if not job.resident or start + job.block >= len(tiles):
+                    add = not job.resident and start > 0
+                    _write_filters(job, gradient, first, du, u_point, work, add)
+
+
+@lru_cache(maxsize=64)
+def _tiles(images: int, height: int, width: int, dilation: int) -> np.ndarray:
+    """(image, top, left) of each tile. A dilated tile takes every `dilation`th pixel."""
+    tops, lefts = (np.flatnonzero(np.arange(n) // dilation % 4 == 0) for n in (height, width))
+    grid = np.meshgrid(np.arange(images), tops, lefts, indexing="ij")
+    return np.stack(grid, axis=-1).reshape(-1, 3).astype(np.int32)
+
+
+TUNE = dict(res=128 * 128, small=2048, lo=32, big=208, pan=128 * 128)
+
+
+@lru_cache(maxsize=512)
+def _plan(
+    shape: tuple[int, ...], outputs: int, dilation: int, backward: bool, threads: int
+) -> tuple[Job, tuple[int, int, int], int]:
+    """The job, the floats between two points of v, u and m, and a thread's scratch floats."""
+    images, height, width, inputs = shape
+    tiles = len(_tiles(images, height, width, dilation))
+    panel = BLOCK_COLUMNS if outputs % BLOCK_COLUMNS == 0 else LANES
+    panels = outputs // panel
+    resident = inputs * outputs <= TUNE["res"]
+    # Every thread transforms whatever is not divided, so divide the larger of tiles and filters.
+    panel_parts = min(threads, panels) if not resident and tiles < 2 * outputs else 1
+    tile_parts = max(1, min(threads // panel_parts, tiles // BLOCK_ROWS))
+    share = -(-tiles // tile_parts)
+    limit = max(TUNE["lo"], TUNE["small"] // max(inputs, panel)) if resident else TUNE["big"]
+    block = runtime.round_up(-(-share // -(-share // limit)), BLOCK_ROWS)
+    # Odd numbers of cache lines between rows and between points avoid conflicts in the cache.
+    row = inputs | LANES if inputs > 64 else inputs
+    steps = (block * row) | LANES, (inputs * panel) | LANES, (block * panel) | LANES
+    kept = panels * (1 + backward) if resident else 1
+    floats = POINTS * (LANES + steps[0] + kept * steps[1] + steps[2])
+    sizes = height, width, dilation, inputs, outputs, panel, block, row
+    return Job(*sizes, int(resident), tile_parts, panel_parts, int(backward)), steps, floats
+
+
+def _groups(maps: Sequence[np.ndarray]) -> np.ndarray:
+    """Address and pixel stride of each LANES channels, which spares concatenating the maps."""
+    table = []
+    for array in maps:
+        first, channels = runtime.pointer(array) // 4, array.shape[3]
+        table += [(first + lane, channels) for lane in range(0, channels, LANES)]
+    return np.array(table, np.int64).reshape(-1, 2)
+
+
+def _run(
+    inputs: Sequence[np.ndarray],
+    outputs: Sequence[np.ndarray],
+    partners: Sequence[np.ndarray],
+    filters: np.ndarray,
+    affine: np.ndarray,
+    floor: float,
+    dilation: int,
+    backward: bool,
+) -> np.ndarray:
+    size = inputs[0].shape[:3]
+    depth, width = filters.shape[:2] if backward else filters.shape[1::-1]
+    job, steps, floats = _plan((*size, depth), width, dilation, backward, runtime.threads())
+    parts = job.tile_parts * job.panel_parts
+    gradients = runtime.empty(job.tile_parts if partners else 0, *filters.shape)
+    tables = _tiles(*size, dilation), _groups(inputs), _groups(outputs), _groups(partners)
+    scratch = runtime.scratch(parts * floats).reshape(parts, floats)
+    _convolve(job, steps, *tables, filters, gradients, affine, floor, scratch)
+    return gradients
+
+
+class Winograd(NamedTuple):
+    """Convolves joined N x H x W x C maps with K x C x 3 x 3 filters, keeping the maps' size."""
+
+    dilation: int
+
+    def forward(
+        self, sources: Sequence[np.ndarray], filters: np.ndarray, affine: np.ndarray, floor: float
+    ) -> np.ndarray:
+        """max(affine[0] * convolution + affine[1], floor)."""
+        output = runtime.empty(*sources[0].shape[:3], len(filters))
+        _run(sources, [output], [], filters, affine, floor, self.dilation, False)
+        return output
+
+    def backward(
+        self, sources: Sequence[np.ndarray], filters: np.ndarray, dy: np.ndarray, to_sources: bool
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """The gradients of the sources (if wanted) and of the filters."""
+        outputs = [runtime.empty(*source.shape) for source in sources] if to_sources else []
+        affine = identity(filters.shape[1])
+        shares = _run([dy], outputs, sources, filters, affine, -np.inf, self.dilation, True)
+        for share in shares[1:]:
+            shares[0] += share
+        return outputs, shares[0]
