@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
+from ppseg_repro.cli.switches import add_switch
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.edge_truth import EDGE_TRUTH_SUFFIXES, read_edge_truth
 from ppseg_repro.io.folders import list_files, some_of
@@ -32,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pred", type=Path, required=True, help="folder of maps: images, .npy, .mat or ucm2")
     add("--gt", type=Path, required=True, help="folder of truth: BSDS .mat files or images")
     add("--save_dir", type=Path, help="where to write metrics.json, MATLAB's files and the plot")
-    _add_switch(parser, "nms", "thin the maps by NMS (the default)", "the maps are thin already")
-    _add_switch(parser, "invert", "edges are dark on white", "edges are bright (the default)")
-    _add_switch(parser, "transpose", "rows and columns are swapped", "they are not (the default)")
+    add_switch(parser, "nms", "thin the maps by NMS (the default)", "the maps are thin already")
+    add_switch(parser, "invert", "edges are dark on white", "edges are bright (the default)")
+    add_switch(parser, "transpose", "rows and columns are swapped", "they are not (the default)")
     add("--subset", action="store_true", help="pass over truth that has no map")
     add(
         "--max_dist",
@@ -73,13 +74,6 @@ def run(args: argparse.Namespace) -> None:
     if args.save_dir:
         save_edge_result(result, args.save_dir, label, overlays)
         print(f"Saved to {args.save_dir}")
-
-
-def _add_switch(parser: argparse.ArgumentParser, name: str, yes: str, no: str) -> None:
-    """`--name` and `--no_name`. With neither the value is None, and the maps are checked."""
-    group = parser.add_mutually_exclusive_group()
-    group.add_argument(f"--{name}", action="store_true", default=None, help=yes)
-    group.add_argument(f"--no_{name}", action="store_false", default=None, dest=name, help=no)
 
 
 def _pair_files(truth_folder: Path, map_folder: Path, subset: bool) -> list[Pair]:
@@ -166,6 +160,6 @@ def _summary(result: Result) -> str:
     return (
         f"ODS {scores['ods']:.4f}  OIS {scores['ois']:.4f}  AP {scores['ap']:.4f}  "
         f"R50 {scores['r50']:.4f}  (ODS at threshold {scores['ods_threshold']:.3f})\n"
-        f"{len(result.names)} images, {'with' if protocol['nms'] else 'no'} NMS, "
-        f"tolerance {protocol['max_dist']:g}, {protocol['thresholds']} thresholds"
+        f"images: {len(result.names)}, NMS: {'on' if protocol['nms'] else 'off'}, "
+        f"tolerance: {protocol['max_dist']:g}, thresholds: {protocol['thresholds']}"
     )
