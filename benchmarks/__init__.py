@@ -1,0 +1,1 @@
+"""Measures each fast path beside its peer. Run `python -m benchmarks --help`."""

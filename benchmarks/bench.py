@@ -1,0 +1,90 @@
+"""Runs our commands and the peers under the same conditions."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.peer_environment import peer_python
+from benchmarks.records import Cost
+from ppseg_repro.errors import UserError
+
+ROOT = Path(__file__).resolve().parent.parent
+_THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
+# Otherwise every process on both sides could spend its start compiling Python.
+_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
+
+
+class Run(NamedTuple):
+    cost: Cost
+    """Of the whole process, start-up included."""
+    output: str
+    """Standard output; standard error for a refusal."""
+
+    @property
+    def report(self) -> dict[str, Any]:
+        """The JSON that a worker or a peer printed last."""
+        return json.loads(self.output.splitlines()[-1])
+
+
+@dataclass(frozen=True)
+class Bench:
+    device: str
+    threads: int
+    smoke: bool
+    """Shrink every job, to see that it runs."""
+    with_stock: bool
+    edge_sample: int
+    peers: Path
+    scratch: Path
+
+    def folder(self) -> Path:
+        """A new empty folder, which lasts until the case is done."""
+        return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def tool(self, name: str, *arguments: object, **options: Any) -> Run:
+        return self._run([sys.executable, ROOT / "tools" / f"{name}.py", *arguments], **options)
+
+    def scores(self, name: str, *arguments: object, **options: Any) -> tuple[Cost, dict[str, Any]]:
+        """Run a scoring tool and read its metrics.json."""
+        results = self.folder()
+        run = self.tool(name, *arguments, "--save_dir", results, **options)
+        return run.cost, json.loads((results / "metrics.json").read_text(encoding="utf-8"))
+
+    def worker(self, name: str, **job: Any) -> Run:
+        return self._script(sys.executable, f"benchmarks.workers.{name}", job)
+
+    def peer(self, name: str, **job: Any) -> Run:
+        return self._script(peer_python(self.peers), f"benchmarks.peers.{name}", job)
+
+    def _script(self, python: object, module: str, job: Mapping[str, Any]) -> Run:
+        return self._run([python, "-m", module], stdin=json.dumps(job, default=str))
+
+    def _run(
+        self,
+        command: list[Any],
+        stdin: str = "",
+        variables: Mapping[str, str] | None = None,
+        refused: bool = False,
+    ) -> Run:
+        words = [str(word) for word in command]
+        threads = dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
+        process = subprocess.run(
+            [sys.executable, "-I", "-S", str(ROOT / "benchmarks" / "stopwatch.py"), *words],
+            input=stdin,
+            cwd=ROOT,
+            env={**os.environ, **_BYTECODE, **threads, **(variables or {})},
+            capture_output=True,
+            text=True,
+        )
+        if bool(process.returncode) != refused:
+            raise UserError(
+                f"{' '.join(words)} exited with {process.returncode}:\n{process.stderr[-2000:]}"
+            )
+        output, _, cost = process.stdout.rstrip().rpartition("\n")
+        return Run(Cost(**json.loads(cost)), process.stderr if refused else output.strip())

@@ -1,0 +1,6 @@
+"""The versions of the peers."""
+
+from benchmarks.versions import versions
+
+if __name__ == "__main__":
+    print(versions("torch", "pyEdgeEval", "PySODMetrics", "scikit-learn"))

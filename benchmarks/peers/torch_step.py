@@ -1,0 +1,93 @@
+"""Times a training step of a network's PyTorch twin, from its original's weights and batch."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from benchmarks.peers.twins import hed, losses, u2net, unets
+from benchmarks.peers.twins.layers import DropBlock
+from benchmarks.script import serve, time_steps
+
+NETWORKS = {
+    "HED": hed.HED,
+    "HEDCBAM": hed.HEDCBAM,
+    "SDUNet": unets.SDUNet,
+    "NestedUNet": unets.NestedUNet,
+    "SalientU2Net": u2net.U2Net,
+    "SalientU2NetP": u2net.U2Net,
+}
+LOSSES = {
+    "BalancedEdgeLoss": losses.balanced_edge,
+    "SoftBCELoss": losses.soft_bce,
+    "WeightedCrossEntropyLoss": losses.weighted,
+}
+FORMATS = {"channels last": torch.channels_last, "channels first": torch.contiguous_format}
+
+
+def load_parameters(network: nn.Module, arrays: Any, settings: list[dict[str, Any]]) -> None:
+    """Fails unless every parameter has its original's shape."""
+    for parameter, setting in zip(network.parameters(), settings, strict=True):
+        array = arrays[setting["name"]]
+        array = array.T if array.ndim == 2 else array  # Paddle stores linear layers transposed.
+        if array.shape != parameter.shape:
+            raise ValueError(f"{setting['name']} is {array.shape}, its twin {parameter.shape}")
+        parameter.data.copy_(torch.from_numpy(array))
+        parameter.requires_grad = setting["trainable"]
+
+
+def build_optimizer(network: nn.Module, twin: dict[str, Any]) -> torch.optim.Optimizer:
+    members: dict[tuple[float, float], list[nn.Parameter]] = {}
+    for parameter, setting in zip(network.parameters(), twin["parameters"], strict=True):
+        if parameter.requires_grad:
+            members.setdefault((setting["lr"], setting["weight_decay"]), []).append(parameter)
+    groups = [
+        {"params": parameters, "lr": lr, "weight_decay": decay}
+        for (lr, decay), parameters in members.items()
+    ]
+    section = twin["optimizer"]
+    sgd = partial(torch.optim.SGD, momentum=section.get("momentum", 0.9))
+    classes: dict[str, Any] = {"sgd": sgd, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}
+    return classes[section["type"].lower()](groups, fused=True)
+
+
+def measure(
+    twin: dict[str, Any], start: str, device: str, threads: int, layout: str, timing: dict[str, Any]
+) -> dict[str, Any]:
+    torch.set_num_threads(threads)
+    on_gpu = torch.backends.cudnn.benchmark = device == "gpu"
+    place = "cuda" if on_gpu else "cpu"
+    network = NETWORKS[twin["model"]["type"]](**twin["model"])
+    with np.load(start) as arrays:
+        load_parameters(network, arrays, twin["parameters"])
+        image = torch.from_numpy(arrays["img"]).to(place, memory_format=FORMATS[layout])
+        label = torch.from_numpy(arrays["label"]).to(place)
+    network.to(place, memory_format=FORMATS[layout])
+    optimizer = build_optimizer(network, twin)
+    scaler = torch.amp.GradScaler(init_scale=1024, enabled=on_gpu)
+
+    def step() -> torch.Tensor:
+        with torch.autocast(place, enabled=on_gpu):
+            outputs = network(image)
+        target = label[:, None].float()
+        terms = torch.stack(
+            [
+                loss["coef"] * LOSSES[loss["type"]](output.float(), target, **loss)
+                for loss, output in zip(twin["losses"], outputs, strict=True)
+            ]
+        )
+        scaler.scale(terms.sum()).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        optimizer.zero_grad()
+        return terms.detach()
+
+    random_layers = [each for each in network.modules() if isinstance(each, DropBlock)]
+    report = time_steps(step, random_layers, **timing)
+    return report | {"gpu_mb": torch.cuda.max_memory_allocated() / 1e6 if on_gpu else None}
+
+
+if __name__ == "__main__":
+    serve(measure)

@@ -1,0 +1,54 @@
+"""eval_masks.py against scikit-learn."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.ndimage import gaussian_filter
+
+from benchmarks import inputs
+from benchmarks.bench import Bench
+from benchmarks.records import Check, Goal, Line, Row
+from ppseg_repro.io.images import write_image
+from ppseg_repro.io.masks import read_mask
+
+GOAL = Goal("`eval_masks.py` with AUC against scikit-learn", "×", at_least=10)
+METHOD = """\
+Whole processes, start-up included, on DRIVE's test set, repeated for the larger job. The 8-bit
+probability maps are the second observer's masks, blurred and with noise added. scikit-learn
+makes one call to `roc_auc_score` and one to `confusion_matrix`, inside the field of view; it has
+no threads for them. Ours also scores the whole image and each image, and writes its tables,
+plots and pictures."""
+
+
+def _soft_maps(folder: Path) -> list[Path]:
+    random = np.random.default_rng(0)
+    for path in inputs.files(inputs.data("DRIVE/test/2nd_manual")):
+        blurred = gaussian_filter(read_mask(path).astype(np.float32), 1)
+        noisy = blurred + gaussian_filter(random.normal(0, 0.3, blurred.shape), 2)
+        write_image(folder / f"{path.stem}.png", (noisy.clip(0, 1) * 255).astype(np.uint8))
+    return inputs.files(folder)
+
+
+def _folders(bench: Bench, count: int) -> list[Path]:
+    truth = [inputs.files(inputs.data(f"DRIVE/test/{name}")) for name in ("1st_manual", "mask")]
+    groups = [_soft_maps(bench.folder()), *truth]
+    return [inputs.link(paths, count, bench.folder()) for paths in groups]
+
+
+def warm_up(bench: Bench) -> None:
+    maps, masks, views = _folders(bench, 2)
+    bench.scores("eval_masks", "--pred", maps, "--gt", masks, "--fov", views)
+
+
+def measure(count: int, bench: Bench) -> list[Line]:
+    count = 3 if bench.smoke else count
+    maps, masks, views = folders = _folders(bench, count)
+    ours, scores = bench.scores("eval_masks", "--pred", maps, "--gt", masks, "--fov", views)
+    peer = bench.peer("mask_scores", triples=list(zip(*map(inputs.files, folders), strict=True)))
+    check = Check.of_scores(scores, peer.report, 1e-6)
+    return [Line.speed_up(GOAL, f"{count} maps of 565×584", ours, peer.cost, check)]
+
+
+CASES = {"small": partial(measure, 20), "large": partial(measure, 400)}
+ROW = Row("Mask measures", METHOD, CASES, warm_up)

@@ -1,0 +1,35 @@
+"""What workers and peers share. It needs only the standard library."""
+
+import json
+import statistics
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def serve(measure: Callable[..., dict[str, Any]]) -> None:
+    """Call `measure` with the JSON arguments on standard input, and print its report."""
+    print(json.dumps(measure(**json.load(sys.stdin)), default=float))
+
+
+def time_steps(
+    step: Callable[[], Any], random_layers: Sequence[Any], warm_up: int, steps: int, seconds: float
+) -> dict[str, Any]:
+    """The median time of at least `steps` steps and `seconds`, and the losses to compare.
+
+    Those are the first two steps', so that one update is checked too. Random layers draw otherwise
+    in each framework: they are off in the first step, and then the second is not compared.
+    """
+    times: list[float] = []
+    losses = []
+    while len(times) < warm_up + steps or sum(times[warm_up:]) < seconds:
+        for layer in random_layers:
+            layer.training = bool(times)
+        start = time.perf_counter()
+        losses.append(step().tolist())  # Reading the losses waits for a GPU to finish.
+        times.append(time.perf_counter() - start)
+    return {
+        "seconds": statistics.median(times[warm_up:]),
+        "losses": losses[0] if random_layers else losses[0] + losses[1],
+    }

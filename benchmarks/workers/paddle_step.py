@@ -1,0 +1,106 @@
+"""Times the engine's training step on a generated batch, and describes it for the PyTorch twin."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import paddle
+from numpy.typing import NDArray
+
+from benchmarks.script import serve, time_steps
+from ppseg_repro.backend.device import select_device
+from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.engine.step import TrainStep
+from ppseg_repro.models.dropblock import DropBlock
+
+FOREGROUND = 0.1
+RATE = 1e-4
+"""In place of the config's schedule, whose warm-up would make the first update zero."""
+
+
+def learned(model: paddle.nn.Layer) -> dict[str, paddle.Tensor]:
+    statistics = ("._mean", "._variance")
+    return {name: each for name, each in model.named_parameters() if not name.endswith(statistics)}
+
+
+def fill_zero_layers(model: paddle.nn.Layer) -> None:
+    """Layers that start at zero would hide all before them from any comparison of outputs."""
+    random = np.random.default_rng(0)
+    for parameter in learned(model).values():
+        if not parameter.numpy().any():
+            parameter.set_value(random.normal(0, 0.02, parameter.shape).astype(np.float32))
+
+
+def starting_point(model: paddle.nn.Layer, shape: list[int]) -> dict[str, NDArray[Any]]:
+    """The weights and a batch."""
+    fill_zero_layers(model)
+    random = np.random.default_rng(1)
+    return {name: parameter.numpy() for name, parameter in learned(model).items()} | {
+        "img": random.standard_normal((shape[0], 3, *shape[1:]), dtype=np.float32),
+        "label": (random.random(shape) < FOREGROUND).astype(np.int64),
+    }
+
+
+def describe(recipe: Recipe, model: paddle.nn.Layer) -> dict[str, Any]:
+    """All that the twin needs to know."""
+    optimizer, loss = recipe.settings["optimizer"], recipe.settings["loss"]
+    tables = {name.lower(): getattr(model, name, None) for name in ("ENCODER", "DECODER")}
+    sections = loss["types"] * (len(loss["coef"]) // len(loss["types"]))
+    parameters = []
+    for name, parameter in learned(model).items():
+        groups = (group for group in optimizer.get("custom_cfg") or [] if group["name"] in name)
+        group: dict[str, Any] = next(groups, {})
+        parameters.append(
+            {
+                "name": name,
+                "trainable": not parameter.stop_gradient,
+                "lr": RATE * group.get("lr_mult", 1),
+                "weight_decay": optimizer.get("weight_decay", 0)
+                * group.get("weight_decay_mult", 1),
+            }
+        )
+    return {
+        "model": recipe.settings["model"] | tables,
+        "optimizer": optimizer,
+        "parameters": parameters,
+        "losses": [
+            section | {"coef": coef, "weights": getattr(built, "weights", None)}
+            for section, coef, built in zip(
+                sections, loss["coef"], recipe.loss["types"], strict=True
+            )
+        ],
+    }
+
+
+def measure(
+    config: str,
+    shape: list[int],
+    start: str | None,
+    device: str,
+    threads: int,
+    stock: bool,
+    timing: dict[str, Any],
+) -> dict[str, Any]:
+    chosen = select_device(device, stock, threads)
+    paddle.seed(0)
+    recipe = Recipe(config)
+    schedule = {"type": "PolynomialDecay", "learning_rate": RATE, "end_lr": RATE}
+    recipe.settings["lr_scheduler"] = schedule
+    recipe.train_dataset = SimpleNamespace(class_frequencies=lambda: [1 - FOREGROUND, FOREGROUND])
+    model = recipe.build_model(pretrained=False)
+    arrays = starting_point(model, shape)
+    if start:
+        np.savez(start, **arrays)
+    batch = {field: paddle.to_tensor(arrays[field]) for field in ("img", "label")}
+    del arrays
+    optimizer = recipe.build_optimizer(model)
+    twin = describe(recipe, model)
+    step = TrainStep(model, recipe.loss, optimizer, chosen)
+    random_layers = [each for each in model.sublayers() if isinstance(each, DropBlock)]
+    report = time_steps(lambda: step(batch), random_layers, **timing)
+    gpu_mb = paddle.device.cuda.max_memory_allocated() / 1e6 if chosen.is_gpu else None
+    return report | {"gpu_mb": gpu_mb, "twin": twin}
+
+
+if __name__ == "__main__":
+    serve(measure)
