@@ -2,7 +2,7 @@
 
 import math
 import random
-from functools import lru_cache
+from functools import cache
 from typing import Any
 
 import cv2
@@ -16,7 +16,7 @@ from ppseg_repro.errors import UserError
 _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 _YIQ_TO_RGB = np.linalg.inv(_RGB_TO_YIQ)
 _LEVELS = np.linspace(0, 1, 256, dtype=np.float32)
-_NOISE_POOL = 2**20
+_NOISE_POOL = 2**22
 
 
 @manager.TRANSFORMS.add_component
@@ -92,11 +92,12 @@ def _as_bytes(photo: NDArray[Any]) -> NDArray[np.uint8]:
 
 def _standard_noise(count: int) -> NDArray[np.float32]:
     """A random stretch of a fixed pool: drawing afresh costs more than the rest of a sample."""
-    pool = _noise_pool(max(_NOISE_POOL, 2 ** (count.bit_length() + 1)))
-    start = random.randrange(len(pool) - count)
-    return pool[start : start + count]
+    if count > 0.8 * _NOISE_POOL:
+        return np.random.default_rng(random.getrandbits(64)).standard_normal(count, np.float32)
+    start = random.randrange(_NOISE_POOL - count)
+    return _noise_pool()[start : start + count]
 
 
-@lru_cache(maxsize=2)
-def _noise_pool(size: int) -> NDArray[np.float32]:
-    return np.random.default_rng(0).standard_normal(size, np.float32)
+@cache
+def _noise_pool() -> NDArray[np.float32]:
+    return np.random.default_rng(0).standard_normal(_NOISE_POOL, np.float32)

@@ -13,7 +13,7 @@ from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.folders import list_files
 from ppseg_repro.io.images import image_size
 from ppseg_repro.io.pairing import match_files
-from ppseg_repro.io.samples import Sample, folder_samples, hold_out
+from ppseg_repro.io.samples import Sample, folder_samples, hold_out_with_copies
 
 _DUTS_SITE = "https://saliencydetection.net/duts/download"
 _ECSSD_SITE = "https://www.cse.cuhk.edu.hk/leojia/projects/hsaliency/data/ECSSD"
@@ -110,7 +110,7 @@ class DUTSTrain(LabelledPhotos):
         dataset_root: str | Path | None = None,
     ) -> None:
         choose("mode", mode, ("train", "val", "trainval"))
-        train, val = hold_out(DUTS_TR.samples(dataset_root), _DUTS_VAL_SHARE)
+        train, val = hold_out_with_copies(DUTS_TR.samples(dataset_root), _DUTS_VAL_SHARE)
         super().__init__(select_split({"train": train, "val": val}, mode), transforms, mode)
         self._found = len(train) + len(val)
 

@@ -39,7 +39,7 @@ class Entry(NamedTuple):
 
     split: Split
     sample: Sample
-    size: tuple[int, int]
+    size: tuple[int, ...]
     values: str
     pixels: NDArray[Any]
     """For each class."""
@@ -81,7 +81,7 @@ def describe_split(split: Split, report: Report) -> str:
     heading = f"{split.name}: {len(split.samples)} pairs"
     if not entries:
         return heading
-    pixels = sum(entry.pixels for entry in entries)
+    pixels = np.sum([entry.pixels for entry in entries], axis=0)
     shares = (f"{index}: {n / max(np.sum(pixels), 1):.2%}" for index, n in enumerate(pixels))
     return (
         f"{heading}\n"

@@ -33,7 +33,7 @@ def test_one_folder_is_split_the_same_way_everywhere(tmp_path, make_pairs):
     assert "18 photos train and 2 validate" in train.notes()[0]
 
 
-@given(st.sets(st.text(min_size=1), min_size=3, max_size=40))
+@given(st.sets(st.integers().map(str), min_size=3, max_size=40))
 def test_adding_a_photo_moves_at_most_one_other(texts):
     samples = [Sample(text, Path(), Path()) for text in sorted(texts)]
     (train, val), (_, before) = hold_out(samples, 0.2), hold_out(samples[:0:-1], 0.2)

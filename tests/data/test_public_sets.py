@@ -205,7 +205,9 @@ def test_real_tongues_have_four_test_groups_and_three_mended_masks(real_data):
 def test_real_saliency_sets(real_data):
     train, val = DUTSTrain(), DUTSTrain(mode="val")
     assert not set(names(train)) & set(names(val))
-    assert len(val) == round(0.04 * (len(train) + len(val)))
+    assert len(val) / (len(train) + len(val)) == pytest.approx(0.04, abs=0.002)
+    held = {sample.image.read_bytes() for sample in val.samples}
+    assert not any(sample.image.read_bytes() in held for sample in train.samples)
     assert train[0]["label"].dtype == np.float32
     sod = SaliencyTestSet(name="SOD")
     assert len(sod) == 300 and not sod.notes()

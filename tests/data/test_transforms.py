@@ -148,9 +148,10 @@ def test_each_jitter_at_its_lower_limit(setting, expected, monkeypatch):
     np.testing.assert_allclose(result, expected(PHOTO, luma).clip(0, 255), atol=1)
 
 
-def test_noise_has_its_deviation_and_differs_each_time(monkeypatch):
+@pytest.mark.parametrize("side", [100, 1200])
+def test_noise_has_its_deviation_and_differs_each_time(monkeypatch, side):
     monkeypatch.setattr(random, "uniform", max)
-    grey = np.full_like(PHOTO, 128)
+    grey = np.full((side, side, 3), 128, np.uint8)
     first, second = (transformed(RandomGaussianNoise(10, 1), grey) - 128 for _ in range(2))
     assert first.std() == pytest.approx(10, rel=0.03) and abs(first.mean()) < 0.3
     assert abs(np.corrcoef(first.ravel(), second.ravel())[0, 1]) < 0.05
