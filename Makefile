@@ -1,0 +1,65 @@
+# Each target does its own set-up. PaddleSeg needs NumPy 1, which needs Python 3.10 to 3.12.
+SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))
+PYTHON ?= $(shell for python in python3 python3.12 python3.11 python3.10; do \
+	$$python -c '$(SUPPORTED)' 2>/dev/null && echo $$python && break; done)
+VENV ?= .venv
+BIN := $(VENV)/bin
+# Paddle for the CPU would overwrite the files of a CUDA build.
+PADDLE = $(if $(wildcard $(VENV)/lib/*/site-packages/paddlepaddle_gpu-*),gpu,cpu)
+DEMO := output/demo/$(shell date +%Y%m%d-%H%M%S)
+LOGDIR ?= output
+PORT ?= 8040
+
+.PHONY: help install demo board test lint benchmark peers
+
+help:
+	@echo "make demo       train on generated scenes, score them and draw pictures"
+	@echo "make board      show the runs under LOGDIR=$(LOGDIR) in VisualDL"
+	@echo "make test       run the tests (ARGS go to pytest)"
+	@echo "make lint       run ruff and mypy"
+	@echo "make benchmark  measure the speed beside the peers (ARGS=--help lists the options)"
+	@echo "make install    only set up $(VENV)"
+
+install: $(VENV)/.installed
+
+$(BIN)/pip .venv-peers/bin/pip:
+	$(if $(PYTHON),,$(error Python 3.10 to 3.12 is needed. Name one: make PYTHON=/path/to/python))
+	$(PYTHON) -m venv $(@:/bin/pip=)
+
+# A server has no libGL, which OpenCV's usual build needs; the headless build is the same without it.
+$(VENV)/.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/python -m pip install -e ".[$(PADDLE),onnx,dev]"
+	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/python -m pip install --force-reinstall \
+		--no-deps $$($(BIN)/python -m pip freeze | sed -n 's/^opencv-python==/opencv-python-headless==/p')
+	touch $@
+
+demo: install
+	$(BIN)/python tools/train.py -c configs/quick_start.yml --save_dir $(DEMO) $(ARGS)
+	$(BIN)/python -c "from ppseg_repro.data import GeneratedScenes; \
+		GeneratedScenes(mode='test').write('$(DEMO)/scenes')"
+	$(BIN)/python tools/predict.py -c configs/quick_start.yml --model_path $(DEMO)/best_model \
+		--image_path $(DEMO)/scenes/images --save_dir $(DEMO)/edges --also mask overlay
+	$(BIN)/python tools/eval_bsds.py --pred $(DEMO)/edges --gt $(DEMO)/scenes/truth --nms \
+		--save_dir $(DEMO)/scores
+	@echo "Pictures are in $(DEMO)/edges. 'make board' shows the training curves."
+
+board: install
+	$(BIN)/visualdl --logdir "$(LOGDIR)" --host 127.0.0.1 --port $(PORT) --disable-telemetry
+
+test: install
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+benchmark: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+peers: .venv-peers/.installed
+
+.venv-peers/.installed: pyproject.toml | .venv-peers/bin/pip
+	.venv-peers/bin/python -m pip install "pip>=25.1"
+	.venv-peers/bin/python -m pip install --group peers
+	touch $@
