@@ -1,0 +1,40 @@
+"""Write a trained model for Paddle Inference and as ONNX, for raw RGB images of any size."""
+
+import argparse
+from pathlib import Path
+
+from ppseg_repro.cli.model_options import add_config_arguments
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_config_arguments(parser)
+    parser.add_argument(
+        "--model_path", type=Path, help="trained weights (default: the config's shipped weights)"
+    )
+    parser.add_argument("--save_dir", type=Path, help="default: output/<config name>/export")
+    parser.add_argument(
+        "--format",
+        nargs="+",
+        choices=["paddle", "onnx"],
+        help="default: both, or only paddle where ONNX cannot be written",
+    )
+    parser.add_argument(
+        "--output_op",
+        choices=["softmax", "argmax"],
+        default="softmax",
+        help="probabilities (the default) or class indices",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from ppseg_repro.engine.export import export_model, onnx_obstacle
+    from ppseg_repro.engine.recipe import Recipe
+
+    recipe = Recipe(args.config, args.opts)
+    save_dir = args.save_dir or Path("output") / recipe.path.stem / "export"
+    formats = args.format or ["paddle", "onnx"]
+    if args.format is None and (obstacle := onnx_obstacle()):
+        print(f"Leaving ONNX out. {obstacle}")
+        formats = ["paddle"]
+    for file in export_model(recipe, args.model_path, save_dir, formats, args.output_op):
+        print(f"Wrote {file}")
