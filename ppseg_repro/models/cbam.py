@@ -7,7 +7,7 @@ from paddle.nn.initializer import Constant, KaimingNormal, Uniform
 
 
 class ChannelGate(nn.Layer):
-    """From each channel's mean and maximum over the image (N x C x 1 x 1) to its gate in (0, 1)."""
+    """From each channel's mean and maximum over the image to its N x C x 1 x 1 gate in (0, 1)."""
 
     def __init__(self, channels: int, reduction: int, start_flat: bool) -> None:
         super().__init__()
@@ -51,12 +51,16 @@ class CBAM(nn.Layer):
         self.register_buffer("gain", paddle.full([1], 2.0 if identity_start else 1.0))
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x * (self.gain * self.channel_gate(*_mean_and_peak(x, [2, 3])))
-        return x * (self.gain * self.spatial_gate(*_mean_and_peak(x, [1])))
+        x = x * (self.gain * self.channel_gate(*_mean_and_peak(x.flatten(2), axis=2)))
+        return x * (self.gain * self.spatial_gate(*_mean_and_peak(x, axis=1)))
 
 
-def _mean_and_peak(x: Tensor, axes: list[int]) -> tuple[Tensor, Tensor]:
-    return x.mean(axis=axes, keepdim=True), x.max(axis=axes, keepdim=True)
+def _mean_and_peak(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    mean = x.mean(axis=axis, keepdim=True)
+    if x.stop_gradient or not paddle.in_dynamic_mode():
+        return mean, x.max(axis=axis, keepdim=True)
+    # In Paddle 3 on the CPU, the time of max's gradient is quadratic in the axis's length.
+    return mean, paddle.take_along_axis(x, x.argmax(axis=axis, keepdim=True), axis)
 
 
 def _fan_in_uniform(fan_in: int) -> Uniform:

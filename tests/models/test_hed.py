@@ -64,6 +64,13 @@ def test_cbam_gates_channels_and_then_pixels(disturb):
     np.testing.assert_allclose(run(cbam, x), gated / (1 + np.exp(-gate)), rtol=1e-5)
 
 
+def test_cbam_pools_alike_when_a_gradient_is_wanted(disturb):
+    cbam, features = disturb(CBAM(32)), paddle.rand([2, 32, 6, 5])
+    expected = cbam(features).numpy()
+    features.stop_gradient = False
+    np.testing.assert_array_equal(cbam(features).numpy(), expected)
+
+
 def test_cbam_weights_bring_their_gain():
     trained, other, features = CBAM(8, identity_start=True), CBAM(8), paddle.rand([1, 8, 3, 3])
     other.set_state_dict(trained.state_dict())
