@@ -1,1 +1,31 @@
 """Four segmentation articles as PaddleSeg components, with their benchmarks."""
+
+import warnings
+import zlib  # noqa: F401  Paddle 2.6 crashes in PaddleSeg's import unless zlib came first.
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from ppseg_repro.engine.predictor import Predictor
+
+# Paddle asks for a compiler cache on import, and nothing here compiles C++.
+warnings.filterwarnings("ignore", message="No ccache found")
+# Its batch norm announces its ordinary behaviour.
+warnings.filterwarnings("ignore", message="When training, we now always track global mean")
+
+
+def load_model(
+    config: str | Path, model_path: str | Path | None = None, device: str | None = None
+) -> "Predictor":
+    """A model ready to call on an RGB array.
+
+    Args:
+        config: A config file, or the name of a bundled one such as "hed_cbam_bsds_fast".
+        model_path: Trained weights. By default, the config's shipped weights.
+        device: "cpu" or "gpu". By default, CUDA when there is one.
+    """
+    from ppseg_repro.backend.device import select_device
+    from ppseg_repro.engine.recipe import Recipe
+
+    chosen = select_device(device)
+    return Recipe(config).predictor(chosen, model_path)

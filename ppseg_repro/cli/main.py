@@ -39,7 +39,7 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
         if error.name not in _TRAINING_STACK:
             raise
         print(
-            f"error: {name} needs {error.name}. Install this package with its [cpu] or [gpu] extra.",
+            f"error: {name} needs {error.name}. Install ppseg-repro with its [cpu] or [gpu] extra.",
             file=sys.stderr,
         )
         return 1

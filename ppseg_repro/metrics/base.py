@@ -62,3 +62,7 @@ class Scorer(Protocol):
     @staticmethod
     def summarise(counts: NDArray[Any]) -> dict[str, float]:
         """The main scores of any selection of entries of `Result.counts`, repeats allowed."""
+
+    @staticmethod
+    def binarise(prediction: NDArray[Any], threshold: float) -> NDArray[Any]:
+        """The H×W booleans that this task makes of H×W probabilities: a mask, or thin edges."""

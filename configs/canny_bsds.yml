@@ -1,0 +1,3 @@
+_base_: _base_/classical.yml
+model: {operator: canny}
+metric: {nms: false}  # Canny thins its own edges.

@@ -1,0 +1,2 @@
+_base_: _base_/classical.yml
+model: {operator: sobel}

@@ -1,0 +1,3 @@
+# The article's UNet: no dropout.
+_base_: sd_unet_stare.yml
+model: {regulariser: none}

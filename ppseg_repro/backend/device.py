@@ -1,0 +1,79 @@
+"""Chooses where a run computes, and how."""
+
+import os
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import paddle
+
+from ppseg_repro.backend import kernels
+from ppseg_repro.errors import UserError
+from ppseg_repro.runtime import usable_cores
+
+
+@dataclass(frozen=True)
+class Device:
+    """The CPU or a CUDA card, with the kernels and the precision used on it."""
+
+    is_gpu: bool
+    threads: int
+    fast_kernels: bool
+    amp_level: str | None = None
+    """"O1" or "O2" under mixed precision."""
+
+    def accelerate(self, model: paddle.nn.Layer) -> None:
+        if self.fast_kernels:
+            kernels.accelerate(model)
+
+    def accelerate_optimizer(self, optimizer: paddle.optimizer.Optimizer) -> None:
+        if self.fast_kernels:
+            kernels.accelerate_optimizer(optimizer)
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        """The context for a training step's forward pass."""
+        if self.amp_level is None:
+            return nullcontext()
+        return paddle.amp.auto_cast(level=self.amp_level, dtype="float16")
+
+    def search_kernels(self, enabled: bool) -> None:
+        """Let cuDNN time its algorithms: this pays for training's one shape, not for photos."""
+        if self.is_gpu:
+            paddle.set_flags({"FLAGS_cudnn_exhaustive_search": enabled})
+
+    def __str__(self) -> str:
+        if self.is_gpu:
+            precision = f"mixed precision ({self.amp_level})" if self.amp_level else "float32"
+            return f"CUDA, {paddle.device.cuda.get_device_name()}, {precision}"
+        chosen = kernels.describe() if self.fast_kernels else "Paddle's stock kernels"
+        return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}, {chosen}"
+
+
+def select_device(
+    name: str | None = None,
+    stock_kernels: bool = False,
+    threads: int | None = None,
+    precision: str | None = None,
+    amp_level: str = "O1",
+) -> Device:
+    """Set Paddle up for "cpu", "gpu" or "gpu:N". By default: CUDA with fp16 when there is one."""
+    cards = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
+    name = name or ("gpu" if cards else "cpu")
+    if name not in ("cpu", *(f"gpu:{card}" for card in range(cards)), *["gpu"] * (cards > 0)):
+        raise UserError(
+            f"The device '{name}' is not available: this Paddle sees {cards} CUDA cards. "
+            "Use 'cpu', or install paddlepaddle-gpu and use 'gpu'."
+        )
+    is_gpu = name != "cpu"
+    if precision == "fp16" and not is_gpu:
+        raise UserError("--precision fp16 needs a CUDA card. Leave it out on the CPU.")
+    paddle.set_device(name)
+    # Processes started by paddle.distributed.launch share their machine's cores.
+    threads = threads or max(1, usable_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", 1)))
+    paddle.base.core.set_num_threads(threads)
+    fast_kernels = not (is_gpu or stock_kernels) and kernels.available()
+    if fast_kernels:
+        kernels.set_threads(threads)
+    return Device(
+        is_gpu, threads, fast_kernels, amp_level if is_gpu and precision != "fp32" else None
+    )

@@ -1,0 +1,30 @@
+"""Score a model on its config's test set, or on its validation set."""
+
+import argparse
+from pathlib import Path
+
+from ppseg_repro.cli.model_options import add_inference_arguments, inference_recipe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_inference_arguments(parser)
+    parser.add_argument(
+        "--split",
+        choices=["test", "val"],
+        help="test_dataset or val_dataset (default: test_dataset, if the config has one)",
+    )
+    parser.add_argument("--save_dir", type=Path, help="default: output/<config name>/<split>")
+
+
+def run(args: argparse.Namespace) -> None:
+    from ppseg_repro.backend.device import select_device
+    from ppseg_repro.engine.evaluation import describe, score_model
+
+    recipe = inference_recipe(args)
+    split = args.split or ("test" if "test_dataset" in recipe.settings else "val")
+    save_dir = args.save_dir or Path("output") / recipe.path.stem / split
+    device = select_device(args.device, args.stock_kernels, args.threads)
+    print(f"Scoring the {split} set on {device}.")
+    result = score_model(recipe, device, args.model_path, split, save_dir)
+    print(*result.protocol["prediction"]["notes"], sep="\n", end="")
+    print(f"\n{len(result.names)} images: {describe(result)}\nWrote {save_dir / 'metrics.json'}.")

@@ -1,0 +1,50 @@
+"""Scores a predictor on a data set."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ppseg_repro.backend.device import Device
+from ppseg_repro.engine.predictor import Predictor
+from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.metrics.base import Result, Scorer
+from ppseg_repro.metrics.results import save_result
+
+
+def evaluate(predictor: Predictor, dataset: Any, scorer: Scorer) -> Result:
+    """Predict every image at its full size and add it to `scorer`."""
+    for sample in tqdm(dataset.samples, "scoring", unit="image", leave=False, disable=None):
+        scorer.add(sample.name, predictor(dataset.read_photo(sample)), dataset.read_truth(sample))
+    return scorer.result()
+
+
+def score_model(
+    recipe: Recipe, device: Device, model_path: Path | None, split: str, folder: Path
+) -> Result:
+    """Score trained weights on a recipe's "val" or "test" set, and write the result."""
+    predictor = recipe.predictor(device, model_path)
+    dataset, scorer = recipe.dataset(split), recipe.scorer()
+    result = evaluate(predictor, dataset, scorer)
+    prediction = {
+        "config": recipe.path.stem,
+        "dataset": type(dataset).__name__,
+        "split": dataset.mode,
+        "data_sha256": dataset.checksum(),
+        "notes": dataset.notes(),
+        **asdict(predictor.augmentation),
+    }
+    result = replace(result, protocol={**result.protocol, "prediction": prediction})
+    scorer.save(folder)
+    save_result(result, folder)
+    return result
+
+
+def headline(result: Result) -> dict[str, float]:
+    """The top-level scores."""
+    return {key: value for key, value in result.scores.items() if isinstance(value, float)}
+
+
+def describe(result: Result) -> str:
+    return ", ".join(f"{key}: {value:.4f}" for key, value in headline(result).items())

@@ -1,0 +1,179 @@
+"""A config and the things built from it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from ppseg_repro.backend.device import Device
+from ppseg_repro.engine import checkpoints
+from ppseg_repro.engine.builder import StrictBuilder, construct
+from ppseg_repro.engine.config_files import DATASET_KEYS, find_config, load_settings
+from ppseg_repro.engine.predictor import Augmentation, Predictor
+from ppseg_repro.engine.weights import load_weights
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.yaml_files import refuse_unknown
+from ppseg_repro.metrics.base import Scorer
+from ppseg_repro.metrics.registry import scorer_class
+from ppseg_repro.paths import CONFIGS, WEIGHTS
+
+
+class Recipe:
+    """Builds each part of a config when it is first asked for."""
+
+    def __init__(self, config: str | Path, opts: Sequence[str] | None = None) -> None:
+        self.path = find_config(config)
+        self.settings = load_settings(self.path, opts or ())
+        self._builder = StrictBuilder(self.settings)
+        self.config = self._builder.config
+
+    def require(self, key: str) -> Any:
+        """A top-level setting that the job cannot do without."""
+        if key not in self.settings:
+            raise UserError(f"{self.path} has no '{key}', which this command needs.")
+        return self.settings[key]
+
+    def build_model(self, pretrained: bool = True) -> paddle.nn.Layer:
+        """A new model. Without `pretrained`, the config's starting weights are not loaded."""
+        section = {"num_classes": self.num_classes, **self.require("model")}
+        if not pretrained:
+            section = _untrained(section)
+        elif start := section.get("pretrained"):
+            # Weights for the whole model make the backbone's own a needless download.
+            section = {**_untrained(section), "pretrained": _weights_named(str(start))}
+        return self._builder.build_component(section)
+
+    @property
+    def num_classes(self) -> int:
+        sections = (self.settings.get(key, {}) for key in ("model", *DATASET_KEYS))
+        return next((each["num_classes"] for each in sections if "num_classes" in each), 2)
+
+    @cached_property
+    def model(self) -> paddle.nn.Layer:
+        """The model as training starts it."""
+        return self.build_model()
+
+    @cached_property
+    def loss(self) -> dict[str, list[Any]]:
+        """PaddleSeg's form: a loss in `types` and a weight in `coef` for each model output."""
+        section = self.require("loss")
+        refuse_unknown(section, ("types", "coef"), "a setting of loss")
+        types, coef = section.get("types"), section.get("coef")
+        if not (
+            isinstance(types, list) and isinstance(coef, list) and len(types) in (1, len(coef))
+        ):
+            raise UserError(f"{self.path}: loss needs a list 'coef', and one type or one for each.")
+        losses = [self._builder.build_component(each) for each in types]
+        for loss in (part for each in losses for part in getattr(each, "losses", [each])):
+            if hasattr(loss, "fit"):
+                loss.fit(self.train_dataset)
+        return {"types": losses * (len(coef) // len(losses)), "coef": coef}
+
+    @cached_property
+    def optimizer(self) -> paddle.optimizer.Optimizer:
+        return self.build_optimizer(self.model)
+
+    def build_optimizer(self, model: paddle.nn.Layer) -> paddle.optimizer.Optimizer:
+        """An optimiser for `model`, with the config's learning rate schedule."""
+        self.require("lr_scheduler")
+        self.require("iters")
+        names = [name for name, _ in model.named_parameters()]
+        for group in self.require("optimizer").get("custom_cfg") or []:
+            refuse_unknown(group, ("name", "lr_mult", "weight_decay_mult"), "a custom_cfg setting")
+            if not any(str(group.get("name")) in name for name in names):
+                raise UserError(f"{self.path}: custom_cfg's {group} matches no parameter's name.")
+        builder = StrictBuilder(self.settings)
+        builder.__dict__["model"] = model  # Where SegBuilder caches the model it optimises.
+        try:
+            return builder.optimizer
+        except (AssertionError, KeyError, RuntimeError) as error:
+            raise UserError(f"{self.path}: optimizer or lr_scheduler is wrong: {error}") from None
+
+    @cached_property
+    def train_dataset(self) -> Any:
+        return self.dataset("train")
+
+    def dataset(self, split: str) -> Any:
+        """The config's "train", "val" or "test" data set."""
+        dataset = self._builder.build_component({"mode": split, **self.require(f"{split}_dataset")})
+        if dataset.num_classes != self.num_classes:
+            raise UserError(
+                f"{self.path}: the model has {self.num_classes} classes and "
+                f"{split}_dataset has {dataset.num_classes}. Set the same num_classes in both."
+            )
+        if split != "train" and not hasattr(dataset, "samples"):
+            raise UserError(
+                f"{self.path}: {type(dataset).__name__} cannot be scored. "
+                "Read its files with ListDataset or FolderDataset."
+            )
+        return dataset
+
+    @cached_property
+    def preprocessing(self) -> list[Any]:
+        """The transforms that come before the model at test time."""
+        section = self.settings.get("val_dataset") or self.require("test_dataset")
+        return [self._builder.build_component(each) for each in section.get("transforms") or []]
+
+    def scorer(self) -> Scorer:
+        """A new, empty scorer for the task."""
+        arguments = dict(self.settings.get("metric", {"type": "MaskScorer"}))
+        return construct(scorer_class(arguments.pop("type")), arguments)
+
+    @property
+    def augmentation(self) -> Augmentation:
+        """The scales and flips that `test_config` asks for."""
+        section = dict(self.settings.get("test_config", {}))
+        refuse_unknown(section, ("aug_eval", *Augmentation.__dataclass_fields__), "in test_config")
+        return Augmentation(**section) if section.pop("aug_eval", True) else Augmentation()
+
+    def weights_path(self, model_path: str | Path | None) -> Path | None:
+        """The given weights, or else those shipped for this very config file."""
+        if model_path is not None:
+            return checkpoints.weights_in(Path(model_path))
+        # A config that inherits from a bundled one was trained on something else.
+        shipped = WEIGHTS / f"{self.path.stem}.safetensors"
+        return shipped if self.path.resolve().parent == CONFIGS and shipped.is_file() else None
+
+    def trained_model(self, model_path: str | Path | None = None) -> paddle.nn.Layer:
+        """The model in evaluation mode, with its trained weights."""
+        model = self.build_model(pretrained=False)
+        if path := self.weights_path(model_path):
+            load_weights(model, path)
+        elif model.parameters():
+            names = ", ".join(sorted(each.stem for each in WEIGHTS.glob("*.safetensors")))
+            raise UserError(
+                f"{self.path} has no shipped weights. Name trained ones with --model_path."
+                + (f" These configs have them: {names}." if names else "")
+            )
+        model.eval()
+        return model
+
+    def predictor(self, device: Device, model_path: str | Path | None = None) -> Predictor:
+        """The trained model, ready for photos."""
+        model = self.trained_model(model_path)
+        device.accelerate(model)
+        path = self.weights_path(model_path)
+        return Predictor(
+            model,
+            self.preprocessing,
+            self.augmentation,
+            threshold=checkpoints.recorded_threshold(path),
+            binarise=self.scorer().binarise,
+        )
+
+
+def _untrained(section: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: None
+        if key == "pretrained"
+        else _untrained(value)
+        if isinstance(value, dict)
+        else value
+        for key, value in section.items()
+    }
+
+
+def _weights_named(name: str) -> str:
+    return str(checkpoints.weights_in(Path(name))) if Path(name).is_dir() else name

@@ -1,0 +1,76 @@
+"""Decides whether a run may write to its folder, and whether it may resume a checkpoint."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from ppseg_repro.engine import checkpoints
+from ppseg_repro.engine.config_files import Settings
+from ppseg_repro.errors import UserError
+from ppseg_repro.io.atomic import write_text
+
+CONFIG = "config.yml"
+
+
+@contextmanager
+def locked(run: Path) -> Iterator[None]:
+    """Keep a second run out of the folder."""
+    run.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(run / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise UserError(f"Another run is writing to {run}. Choose another --save_dir.") from None
+    with lock:
+        yield
+
+
+def models_in_the_way(run: Path, resumed: Path | None) -> list[Path]:
+    """The saved models that this run would replace."""
+    if resumed is None or resumed.resolve().parent != run.resolve():
+        return checkpoints.saved_models(run)
+    saved = checkpoints.list_checkpoints(run)
+    return saved[[path.name for path in saved].index(resumed.resolve().name) + 1 :]
+
+
+def refuse_to_overwrite(run: Path, resumed: Path | None) -> None:
+    if models := models_in_the_way(run, resumed):
+        raise UserError(
+            f"{run} already holds {', '.join(path.name for path in models)}. Continue it with "
+            f"--resume_model {run}, choose another --save_dir, or delete them with --overwrite."
+        )
+
+
+def prepare(run: Path, resumed: Path | None, settings: Settings, config_file: Path) -> None:
+    """Clear the way and save the resolved config."""
+    checkpoints.remove_leftovers(run)
+    for path in models_in_the_way(run, resumed):
+        checkpoints.discard(path)
+    if config_file.resolve() != (run / CONFIG).resolve():
+        write_text(run / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+
+
+def check_same_recipe(checkpoint: Path, saved: Settings, settings: Settings) -> None:
+    """Only a run's length and its pace of saving may change when it is resumed."""
+    free = ("iters", "save_interval", "test_config", "test_dataset")
+    changed = [
+        name
+        for key in sorted({*saved, *settings}.difference(free))
+        for name in _differences(key, saved.get(key), settings.get(key))
+    ]
+    if changed:
+        raise UserError(
+            f"{checkpoint} was trained with other settings: {'; '.join(changed)}. Resume with "
+            f"-c {checkpoint.parent / CONFIG}, or start a new run from it with model.pretrained."
+        )
+
+
+def _differences(name: str, before: Any, now: Any) -> Iterator[str]:
+    if isinstance(before, dict) and isinstance(now, dict):
+        for key in sorted({*before, *now}):
+            yield from _differences(f"{name}.{key}", before.get(key), now.get(key))
+    elif before != now:
+        yield f"{name} was {before!r} and is now {now!r}"

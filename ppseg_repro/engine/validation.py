@@ -1,0 +1,74 @@
+"""Validation during training, and the choice of the best model."""
+
+from pathlib import Path
+from typing import Any
+
+import paddle
+
+from ppseg_repro.engine import checkpoints
+from ppseg_repro.engine.dashboard import Dashboard
+from ppseg_repro.engine.evaluation import describe, evaluate, headline
+from ppseg_repro.engine.predictor import Predictor
+from ppseg_repro.engine.progress import log
+from ppseg_repro.engine.recipe import Recipe
+
+
+class Validation:
+    """Scores a run's models on `val_dataset` and keeps `best_model/`."""
+
+    def __init__(self, recipe: Recipe, run: Path, enabled: bool) -> None:
+        self._recipe, self._best = recipe, run / checkpoints.BEST
+        self._key = recipe.scorer().key
+        wanted = enabled and "val_dataset" in recipe.settings
+        self._dataset: Any = recipe.dataset("val") if wanted else None
+        self._on_test = wanted and self._dataset.mode == "test"
+        self._why_last = self._reason_to_keep_last()
+
+    def _reason_to_keep_last(self) -> str | None:
+        if self._dataset is None:
+            return "there is no validation"
+        if self._on_test:
+            return "val_dataset is a test set"
+        trained_on = {each.image for each in getattr(self._recipe.train_dataset, "samples", ())}
+        if any(each.image in trained_on for each in self._dataset.samples):
+            return "the validation images are also trained on, so their scores run high"
+        return None
+
+    def __str__(self) -> str:
+        if self._why_last:
+            return f"best_model is the last model: {self._why_last}."
+        return f"best_model is chosen by {self._key} on {len(self._dataset)} validation images."
+
+    def __call__(
+        self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None
+    ) -> dict[str, Any]:
+        """Score `model`, keep it if it is the best, and give what a checkpoint records of it."""
+        found = self._score(model, step, dashboard) if self._dataset is not None else {}
+        if self._why_last or found["scores"][self._key] > self._best_score():
+            weights = checkpoints.arrays_of(model.state_dict())
+            state = {"iter": step, "selected": not self._why_last, **found}
+            checkpoints.write_checkpoint(self._best, {checkpoints.MODEL: weights}, state)
+            if not self._why_last:
+                log(f"[EVAL] The best {self._key} so far. Saved {self._best}.")
+        return found
+
+    def _score(
+        self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None
+    ) -> dict[str, Any]:
+        predictor = Predictor(model, self._recipe.preprocessing)
+        result = evaluate(predictor, self._dataset, self._recipe.scorer())
+        log(f"[EVAL] iter: {step}, images: {len(result.names)}, {describe(result)}")
+        if dashboard:
+            dashboard.add_scalars("Evaluate", headline(result), step)
+            dashboard.add_pictures(predictor, self._dataset, step)
+            if result.curve is not None:
+                dashboard.add_curve("Evaluate", result.curve, step)
+        threshold = {} if self._on_test else {"threshold": result.threshold}
+        return {"scores": headline(result), **threshold}
+
+    def _best_score(self) -> float:
+        if not self._best.is_dir():
+            return float("-inf")
+        state = checkpoints.read_checkpoint_state(self._best)
+        score = state["scores"][self._key] if state["selected"] else None
+        return float("-inf") if score is None else float(score)
