@@ -12,6 +12,7 @@ from ppseg_repro.backend.cpu.simd import (
     LANES,
     Vector,
     address,
+    fma,
     if_less,
     inline,
     keep_lanes,
@@ -38,7 +39,7 @@ def _coefficient(table: np.ndarray, row: int, channel: int) -> Vector:
 
 @inline
 def _scaled(value: Vector, affine: np.ndarray, channel: int) -> Vector:
-    return value * _coefficient(affine, 0, channel) + _coefficient(affine, 1, channel)
+    return fma(value, _coefficient(affine, 0, channel), _coefficient(affine, 1, channel))
 
 
 @inline
@@ -156,7 +157,7 @@ def _gradient(
                 g = _passed(
                     _dropped(load(address(dz) + at), kept, at), value, affine, floor, channel
                 )
-                result = g * _coefficient(terms, 2, channel) + _scaled(value, terms, channel)
+                result = fma(g, _coefficient(terms, 2, channel), _scaled(value, terms, channel))
                 store(address(dy) + at, result)
                 store(total + channel, load(total + channel) + result)
     return _sum_lines(sums)

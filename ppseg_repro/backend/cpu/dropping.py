@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numba
 import numpy as np
 import paddle
 from paddle import nn
@@ -13,6 +12,7 @@ from ppseg_repro.backend.cpu.activation import KEEP_ALL
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import array_of
 from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.runtime import cached_jit
 
 
 def supported(regulariser: nn.Layer | None) -> bool:
@@ -41,7 +41,7 @@ def draw(regulariser: nn.Layer | None, shape: Sequence[int]) -> tuple[np.ndarray
     return kept, 1 / max(1 - count / math.prod(shape), 1e-4)
 
 
-@numba.njit(cache=True)
+@cached_jit()
 def _clear(kept: np.ndarray, dropped: np.ndarray, channels: int, pixels: int) -> int:
     """Clears the bits of flat N x C x H x W indices, and counts the distinct ones."""
     groups = -(-channels // LANES)

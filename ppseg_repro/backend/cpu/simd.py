@@ -1,7 +1,8 @@
 """Sixteen floats as one Numba value, and the matrix product that is built on them.
 
 LLVM maps a Vector to one AVX-512 register, two of AVX2 or four of SSE or NEON. Kernels reach
-memory through addresses, which are plain integers that count floats, not bytes.
+memory through an Address, to which they add counts of floats. Only `fma` fuses a product with a
+sum and nothing is reordered, so results do not depend on what the optimiser does.
 """
 
 import operator
@@ -14,6 +15,8 @@ from numba.core import cgutils, types
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from ppseg_repro.runtime import cached_jit
+
 LANES = 16
 _FEATURES = numba.config.CPU_FEATURES
 AVX512 = "+avx512f" in (
@@ -22,13 +25,12 @@ AVX512 = "+avx512f" in (
 # The block of a matrix product that fits the registers: 16 of AVX-512's 32, 8 of AVX2's 16.
 BLOCK_ROWS, BLOCK_COLUMNS = (8, 32) if AVX512 else (4, 16)
 
-kernel: Any = numba.njit(cache=True, parallel=True, error_model="numpy")
+kernel = cached_jit(parallel=True, error_model="numpy")
 routine: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True)
 inline: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True)
 
 _FLOAT, _INT32, _INT64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
-_FUSABLE = ("contract",)  # A product and a sum may become one FMA; nothing is reordered.
 
 
 class VectorType(types.Type):
@@ -42,8 +44,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-Vector = Any  # For annotations: what VectorType is at run time.
-_vector, _index = VectorType(), types.int64
+Vector = Address = Any  # For annotations.
+_vector, _address, _index = VectorType(), types.CPointer(types.float32), types.int64
 
 
 def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
@@ -56,8 +58,15 @@ def _broadcast(builder: Any, value: Any) -> Any:
     return _shuffle(builder, single, single, [0] * LANES)
 
 
-def _pointer(builder: Any, address: Any, pointee: Any = _FLOAT) -> Any:
-    return builder.inttoptr(builder.shl(address, _INT64(2)), pointee.as_pointer())
+def _vector_at(builder: Any, first: Any, offset: Any = None) -> Any:
+    element = first if offset is None else builder.gep(first, [offset])
+    return builder.bitcast(element, _VECTOR.as_pointer())
+
+
+def _llvm(builder: Any, name: str, *values: Any) -> Any:
+    kind = ir.FunctionType(_VECTOR, [_VECTOR] * len(values))
+    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.v{LANES}f32")
+    return builder.call(function, values)
 
 
 def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) -> Any:
@@ -97,7 +106,7 @@ def _primitive(result: Any, *parameters: Any) -> Callable[[Callable[..., Any]], 
 
 def _register_operator(symbols: tuple[Any, Any], instruction: str) -> None:
     def emit(builder: Any, left: Any, right: Any) -> Any:
-        return getattr(builder, instruction)(left, right, flags=_FUSABLE)
+        return getattr(builder, instruction)(left, right)
 
     for symbol in symbols:
         type_callable(symbol)(lambda _: lambda a, b: _vector if _vector in (a, b) else None)
@@ -111,15 +120,24 @@ _register_operator((operator.mul, operator.imul), "fmul")
 _register_operator((operator.truediv, operator.itruediv), "fdiv")
 
 
+type_callable(operator.add)(
+    lambda _: lambda first, _offset: _address if first == _address else None
+)
+lower_builtin(operator.add, _address, types.Integer)(
+    _lowering(lambda builder, first, offset: builder.gep(first, [offset]), (_address, _index))
+)
+
+
 @intrinsic
-def address(_typing: Any, array: Any) -> Any:
-    """The address of a float32 array's first element."""
+def address(_typing: Any, target: Any) -> Any:
+    """That of a float32 array's first element, or of the byte that an integer names."""
 
     def lower(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        data = context.make_array(array)(context, builder, values[0]).data
-        return builder.lshr(builder.ptrtoint(data, _INT64), _INT64(2))
+        if isinstance(target, types.Integer):
+            return builder.inttoptr(values[0], _FLOAT.as_pointer())
+        return context.make_array(target)(context, builder, values[0]).data
 
-    return _index(array), lower
+    return _address(target), lower
 
 
 @_primitive(_vector, _vector)
@@ -127,28 +145,33 @@ def splat(_builder: Any, value: Any) -> Any:
     return value
 
 
-@_primitive(_vector, _index)
+@_primitive(_vector, _vector, _vector, _vector)
+def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
+    """a b + c."""
+    return _llvm(builder, "fmuladd", a, b, c)
+
+
+@_primitive(_vector, _address)
 def load(builder: Any, source: Any) -> Any:
-    return builder.load(_pointer(builder, source, _VECTOR), align=4)
+    return builder.load(_vector_at(builder, source), align=4)
 
 
-@_primitive(types.none, _index, _vector)
+@_primitive(types.none, _address, _vector)
 def store(builder: Any, target: Any, value: Any) -> None:
-    builder.store(value, _pointer(builder, target, _VECTOR), align=4)
+    builder.store(value, _vector_at(builder, target), align=4)
 
 
-@_primitive(_vector, _index, _index)
-def gather(builder: Any, source: Any, stride: Any) -> Any:
-    first, value = _pointer(builder, source), _VECTOR(None)
+@_primitive(_vector, _address, _index)
+def gather(builder: Any, first: Any, stride: Any) -> Any:
+    value = _VECTOR(None)
     for lane in range(LANES):
         element = builder.load(builder.gep(first, [builder.mul(stride, _INT64(lane))]))
         value = builder.insert_element(value, element, _INT32(lane))
     return value
 
 
-@_primitive(types.none, _index, _index, _vector)
-def scatter(builder: Any, target: Any, stride: Any, value: Any) -> None:
-    first = _pointer(builder, target)
+@_primitive(types.none, _address, _index, _vector)
+def scatter(builder: Any, first: Any, stride: Any, value: Any) -> None:
     for lane in range(LANES):
         element = builder.extract_element(value, _INT32(lane))
         builder.store(element, builder.gep(first, [builder.mul(stride, _INT64(lane))]))
@@ -169,9 +192,7 @@ def keep_lanes(builder: Any, bits: Any, value: Any) -> Any:
 
 @_primitive(_vector, _vector)
 def square_root(builder: Any, value: Any) -> Any:
-    kind = ir.FunctionType(_VECTOR, [_VECTOR])
-    root = cgutils.get_or_insert_function(builder.module, kind, f"llvm.sqrt.v{LANES}f32")
-    return builder.call(root, [value])
+    return _llvm(builder, "sqrt", value)
 
 
 @_primitive(_vector, _vector, _index)
@@ -211,14 +232,15 @@ def maximum(value: Vector, floor: Vector) -> Vector:
 def _block_product(columns: int) -> Any:
     """c (+)= a b, for BLOCK_ROWS rows and `columns` columns, with all sums held in registers."""
 
-    @_primitive(types.none, *[_index] * 8, types.boolean)
+    @_primitive(
+        types.none, _address, _index, _index, *[_address, _index] * 2, _index, types.boolean
+    )
     def emit(builder: Any, *values: Any) -> None:
         a, a_row, a_depth, b, b_depth, c, c_row, depth, accumulate = values
-        a, b, c = (_pointer(builder, matrix) for matrix in (a, b, c))
 
         def vector_at(matrix: Any, row: Any, stride: Any, column: int) -> Any:
             offset = builder.add(builder.mul(row, stride), _INT64(column))
-            return builder.bitcast(builder.gep(matrix, [offset]), _VECTOR.as_pointer())
+            return _vector_at(builder, matrix, offset)
 
         cells = [(i, j) for i in range(BLOCK_ROWS) for j in range(0, columns, LANES)]
         sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
@@ -230,8 +252,7 @@ def _block_product(columns: int) -> Any:
             for i, j in cells:
                 left = builder.load(builder.gep(a_column, [builder.mul(a_row, _INT64(i))]))
                 right = builder.load(vector_at(b, step.index, b_depth, j), align=4)
-                term = builder.fmul(_broadcast(builder, left), right, flags=_FUSABLE)
-                total = builder.fadd(builder.load(sums[i, j]), term, flags=_FUSABLE)
+                total = fma(builder, _broadcast(builder, left), right, builder.load(sums[i, j]))
                 builder.store(total, sums[i, j])
         for i, j in cells:
             builder.store(builder.load(sums[i, j]), vector_at(c, _INT64(i), c_row, j), align=4)
@@ -244,7 +265,13 @@ _wide_product, _narrow_product = _block_product(BLOCK_COLUMNS), _block_product(L
 
 @inline
 def matrix_product(
-    a: int, a_row: int, a_depth: int, b: int, c: int, shape: tuple[int, int, int], accumulate: bool
+    a: Address,
+    a_row: int,
+    a_depth: int,
+    b: Address,
+    c: Address,
+    shape: tuple[int, int, int],
+    accumulate: bool,
 ) -> None:
     """c (+)= a b for `shape` (rows, depth, columns), with `a` strided and `b` and `c` dense.
 

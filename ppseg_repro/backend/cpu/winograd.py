@@ -21,8 +21,10 @@ from ppseg_repro.backend.cpu.simd import (
     BLOCK_COLUMNS,
     BLOCK_ROWS,
     LANES,
+    Address,
     Vector,
     address,
+    fma,
     gather,
     inline,
     kernel,
@@ -64,61 +66,52 @@ class Job(NamedTuple):
 
 
 @inline
+def _plus_minus(even: Vector, factor: float, odd: Vector) -> Vectors:
+    return fma(factor, odd, even), fma(-factor, odd, even)
+
+
+@inline
 def _times_bt(d: Vectors) -> Vectors:
-    even_p, odd_p = d[4] - QQ * d[2], d[3] - QQ * d[1]
-    even_q, odd_q = d[4] - PP * d[2], d[3] - PP * d[1]
-    first = d[4] - (PP + QQ) * d[2] + PP * QQ * d[0]
-    last = d[5] - (PP + QQ) * d[3] + PP * QQ * d[1]
-    return (
-        first,
-        even_p + P * odd_p,
-        even_p - P * odd_p,
-        even_q + Q * odd_q,
-        even_q - Q * odd_q,
-        last,
-    )
+    at_p = _plus_minus(fma(-QQ, d[2], d[4]), P, fma(-QQ, d[1], d[3]))
+    at_q = _plus_minus(fma(-PP, d[2], d[4]), Q, fma(-PP, d[1], d[3]))
+    first = fma(PP * QQ, d[0], fma(-PP - QQ, d[2], d[4]))
+    last = fma(PP * QQ, d[1], fma(-PP - QQ, d[3], d[5]))
+    return first, at_p[0], at_p[1], at_q[0], at_q[1], last
 
 
 @inline
 def _times_at(m: Vectors) -> Vectors:
     even_p, odd_p, even_q, odd_q = m[1] + m[2], m[1] - m[2], m[3] + m[4], m[3] - m[4]
-    last = m[5] + P * PP * odd_p + Q * QQ * odd_q
-    return m[0] + even_p + even_q, P * odd_p + Q * odd_q, PP * even_p + QQ * even_q, last
+    last = fma(Q * QQ, odd_q, fma(P * PP, odd_p, m[5]))
+    return m[0] + even_p + even_q, fma(P, odd_p, Q * odd_q), fma(PP, even_p, QQ * even_q), last
 
 
 @inline
 def _times_a(x: Vectors) -> Vectors:
-    even_p, odd_p = x[0] + PP * x[2], x[1] + PP * x[3]
-    even_q, odd_q = x[0] + QQ * x[2], x[1] + QQ * x[3]
-    return (
-        x[0],
-        even_p + P * odd_p,
-        even_p - P * odd_p,
-        even_q + Q * odd_q,
-        even_q - Q * odd_q,
-        x[3],
-    )
+    at_p = _plus_minus(fma(PP, x[2], x[0]), P, fma(PP, x[3], x[1]))
+    at_q = _plus_minus(fma(QQ, x[2], x[0]), Q, fma(QQ, x[3], x[1]))
+    return x[0], at_p[0], at_p[1], at_q[0], at_q[1], x[3]
 
 
 @inline
 def _times_g(w: Vectors) -> Vectors:
-    p, q = GP * (w[0] + PP * w[2]), GQ * (w[0] + QQ * w[2])
-    odd_p, odd_q = GP * P * w[1], GQ * Q * w[1]
-    return G0 * w[0], p + odd_p, p - odd_p, q + odd_q, q - odd_q, w[2]
+    at_p = _plus_minus(GP * fma(PP, w[2], w[0]), GP * P, w[1])
+    at_q = _plus_minus(GQ * fma(QQ, w[2], w[0]), GQ * Q, w[1])
+    return G0 * w[0], at_p[0], at_p[1], at_q[0], at_q[1], w[2]
 
 
 @inline
 def _times_gt(u: Vectors) -> Vectors:
     even_p, even_q = GP * (u[1] + u[2]), GQ * (u[3] + u[4])
-    middle = GP * P * (u[1] - u[2]) + GQ * Q * (u[3] - u[4])
-    return G0 * u[0] + even_p + even_q, middle, u[5] + PP * even_p + QQ * even_q
+    middle = fma(GP * P, u[1] - u[2], GQ * Q * (u[3] - u[4]))
+    return fma(G0, u[0], even_p + even_q), middle, fma(QQ, even_q, fma(PP, even_p, u[5]))
 
 
 # Two-dimensional transforms: rows into the 6x6 vectors at `work`, then columns out of them.
 
 
 @inline
-def _load6(source: int, step: int) -> Vectors:
+def _load6(source: Address, step: int) -> Vectors:
     return (
         load(source),
         load(source + step),
@@ -130,23 +123,23 @@ def _load6(source: int, step: int) -> Vectors:
 
 
 @inline
-def _store_all(target: int, step: int, values: Vectors) -> None:
+def _store_all(target: Address, step: int, values: Vectors) -> None:
     for i in range(len(values)):
         store(target + i * step, values[i])
 
 
 @inline
-def _work_column(work: int, column: int) -> Vectors:
+def _work_column(work: Address, column: int) -> Vectors:
     return _load6(work + column * LANES, 6 * LANES)
 
 
 @inline
-def _pixel(job: Job, line: int, stride: int, x: int) -> Vector:
+def _pixel(job: Job, line: Address, stride: int, x: int) -> Vector:
     return load(line + x * stride) if 0 <= x < job.width else splat(0)
 
 
 @inline
-def _four_pixels(job: Job, line: int, stride: int, x: int) -> Vectors:
+def _four_pixels(job: Job, line: Address, stride: int, x: int) -> Vectors:
     step = job.dilation
     return (
         _pixel(job, line, stride, x),
@@ -158,14 +151,14 @@ def _four_pixels(job: Job, line: int, stride: int, x: int) -> Vectors:
 
 @routine
 def _transform_inputs(
-    job: Job, groups: np.ndarray, tiles: np.ndarray, target: int, point: int, work: int
+    job: Job, groups: np.ndarray, tiles: np.ndarray, target: Address, point: int, work: Address
 ) -> None:
     """B' x B of each tile with its border, as [point][tile][channel]."""
     step = job.dilation
     for tile in range(len(tiles)):
         image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for group in range(len(groups)):
-            first, stride = groups[group, 0], groups[group, 1]
+            first, stride = address(groups[group, 0]), groups[group, 1]
             for i in range(6):
                 y = top + (i - 1) * step
                 if 0 <= y < job.height:
@@ -182,20 +175,20 @@ def _transform_inputs(
 
 
 @inline
-def _clear_work_row(work: int, row: int) -> None:
+def _clear_work_row(work: Address, row: int) -> None:
     for j in range(6):
         store(work + (row * 6 + j) * LANES, 0)
 
 
 @routine
 def _transform_partners(
-    job: Job, groups: np.ndarray, tiles: np.ndarray, target: int, point: int, work: int
+    job: Job, groups: np.ndarray, tiles: np.ndarray, target: Address, point: int, work: Address
 ) -> None:
     """A x A' of each tile of the forward pass's input, as [point][tile][channel of the panel]."""
     for tile in range(len(tiles)):
         image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for group in range(len(groups)):
-            first, stride = groups[group, 0], groups[group, 1]
+            first, stride = address(groups[group, 0]), groups[group, 1]
             for i in range(4):
                 y = top + i * job.dilation
                 if y < job.height:
@@ -214,17 +207,17 @@ def _write_outputs(
     job: Job,
     groups: np.ndarray,
     tiles: np.ndarray,
-    source: int,
+    source: Address,
     point: int,
-    work: int,
-    affine: int,
+    work: Address,
+    affine: Address,
     floor: float,
 ) -> None:
     """max(scale * A' m A + shift, floor) of each tile, as far as it lies inside the maps."""
     for tile in range(len(tiles)):
         image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
         for group in range(len(groups)):
-            first, stride = groups[group, 0], groups[group, 1]
+            first, stride = address(groups[group, 0]), groups[group, 1]
             products = source + (tile * len(groups) + group) * LANES
             for j in range(6):
                 column = _times_at(_load6(products + j * point, 6 * point))
@@ -238,20 +231,22 @@ def _write_outputs(
                     for j in range(4):
                         x = left + j * job.dilation
                         if x < job.width:
-                            store(line + x * stride, maximum(row[j] * scale + shift, floor))
+                            store(line + x * stride, maximum(fma(row[j], scale, shift), floor))
 
 
 @inline
-def _filter_row(job: Job, filters: int, channel: int, output: int, row: int) -> tuple[int, ...]:
+def _filter_row(
+    job: Job, filters: Address, channel: int, output: int, row: int
+) -> tuple[Address, int, int]:
     """Where a filter's row starts, the step to its next tap, and that to the next output's."""
     if job.backward:
-        return filters + (channel * job.outputs + output) * 9 + 8 - 3 * row, -1, 9
+        return filters + (channel * job.outputs + output) * 9 + (8 - 3 * row), -1, 9
     return filters + (output * job.inputs + channel) * 9 + 3 * row, 1, 9 * job.inputs
 
 
 @routine
 def _transform_filters(
-    job: Job, filters: int, first_output: int, target: int, point: int, work: int
+    job: Job, filters: Address, first_output: int, target: Address, point: int, work: Address
 ) -> None:
     """G w G' of one panel's filters, as [point][input channel][channel of the panel]."""
     for channel in range(job.inputs):
@@ -271,7 +266,13 @@ def _transform_filters(
 
 @routine
 def _write_filters(
-    job: Job, filters: int, first_output: int, source: int, point: int, work: int, add: bool
+    job: Job,
+    filters: Address,
+    first_output: int,
+    source: Address,
+    point: int,
+    work: Address,
+    add: bool,
 ) -> None:
     """G' u G of one panel's transformed gradients, into or onto `filters`."""
     for channel in range(job.inputs):
@@ -290,7 +291,9 @@ def _write_filters(
 
 
 @routine
-def _multiply_filters(job: Job, tiles: int, v: int, u: int, m: int, steps: tuple[int, ...]) -> None:
+def _multiply_filters(
+    job: Job, tiles: int, v: Address, u: Address, m: Address, steps: tuple[int, ...]
+) -> None:
     v_point, u_point, m_point = steps
     shape = tiles, job.inputs, job.panel
     for p in range(POINTS):
@@ -299,7 +302,7 @@ def _multiply_filters(job: Job, tiles: int, v: int, u: int, m: int, steps: tuple
 
 @routine
 def _multiply_partners(
-    job: Job, tiles: int, v: int, du: int, m: int, steps: tuple[int, ...], add: bool
+    job: Job, tiles: int, v: Address, du: Address, m: Address, steps: tuple[int, ...], add: bool
 ) -> None:
     v_point, u_point, m_point = steps
     shape = job.inputs, tiles, job.panel
@@ -351,11 +354,11 @@ def _convolve_part(
     inputs: np.ndarray,
     outputs: np.ndarray,
     partners: np.ndarray,
-    filters: int,
-    gradient: int,
-    affine: int,
+    filters: Address,
+    gradient: Address,
+    affine: Address,
     floor: float,
-    work: int,
+    work: Address,
 ) -> None:
     """One thread's share. v, u and m are the transformed inputs, filters and products."""
     v_point, u_point, m_point = steps
@@ -426,8 +429,8 @@ def _groups(maps: Sequence[np.ndarray]) -> np.ndarray:
     """Address and pixel stride of each LANES channels, which spares concatenating the maps."""
     table = []
     for array in maps:
-        first, channels = runtime.pointer(array) // 4, array.shape[3]
-        table += [(first + lane, channels) for lane in range(0, channels, LANES)]
+        first, channels = runtime.pointer(array), array.shape[3]
+        table += [(first + 4 * lane, channels) for lane in range(0, channels, LANES)]
     return np.array(table, np.int64).reshape(-1, 2)
 
 
