@@ -22,7 +22,7 @@ from ppseg_repro.io.atomic import atomic_path
 
 FORMAT_VERSION = 1
 ONNX_OPSET = 13
-_INPUT_SHAPE = [None, 3, None, None]
+_INPUT_SHAPE = (-1, 3, -1, -1)
 _DEPLOY = "deploy.yaml"
 
 
@@ -45,7 +45,7 @@ def export_model(
     layer = DeployedModel(model, recipe.preprocessing, recipe.augmentation, output_op == "argmax")
     settings = {
         "transforms": [],
-        "input_shape": _INPUT_SHAPE,
+        "input_shape": list(_INPUT_SHAPE),
         "output_op": output_op,
         "output_dtype": "int32" if output_op == "argmax" else "float32",
         "threshold": checkpoints.recorded_threshold(recipe.weights_path(model_path)),

@@ -137,4 +137,4 @@ def test_replaces_an_export_but_nothing_else(tmp_path, capsys):
 )
 def test_what_cannot_be_exported_is_refused(argv, tmp_path, capsys):
     assert run_command("export", [*argv, "--save_dir", str(tmp_path / "export")]) == 1
-    assert "cannot be exported" in capsys.readouterr().err and not os.listdir(tmp_path)
+    assert "cannot be exported" in capsys.readouterr().err and not any(tmp_path.iterdir())

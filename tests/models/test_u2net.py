@@ -75,4 +75,4 @@ def test_a_pth_file_cannot_run_code(tmp_path, capsys):
     argv = [str(tmp_path / "u2net.pth"), "--save_path", str(tmp_path / "u2net.safetensors")]
     assert run_command("import_u2net", argv) == 1
     assert "u2net.pth is truncated, or holds more than tensors" in capsys.readouterr().err
-    assert os.listdir(tmp_path) == ["u2net.pth"]
+    assert [path.name for path in tmp_path.iterdir()] == ["u2net.pth"]
