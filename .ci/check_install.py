@@ -29,11 +29,11 @@ def succeed(*arguments):
 
 
 def square():
-    """A mask and its outline."""
+    """A mask, and its outline without the corners, which thinning would remove."""
     mask = np.zeros((64, 80), bool)
     mask[16:48, 20:60] = True
-    outline = mask.copy()
-    outline[17:47, 21:59] = False
+    outline = np.zeros_like(mask)
+    outline[[16, 47], 21:59] = outline[17:47, [20, 59]] = True
     return mask, outline
 
 

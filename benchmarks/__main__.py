@@ -80,7 +80,7 @@ def run(args: argparse.Namespace) -> list[str]:
             print(f"error: {error}", file=sys.stderr)
             failed.append(f"{row}/{case}")
             continue
-        if any(line.check and not line.check.passed for line in lines):
+        if not all(line.agrees for line in lines):
             failed.append(f"{row}/{case}")
         if not (args.no_save or args.no_stock or args.smoke):
             measurements[store.key(args.device, row, case)] = store.Entry(conditions, lines)

@@ -81,7 +81,7 @@ def _goal_table(goal: Goal, lines: Sequence[Line]) -> str:
             _cost(line.ours),
             _cost(line.peer),
             _number(line.figure) + goal.unit,
-            _agreement(line.check),
+            "; ".join(map(_agreement, line.checks)),
             _verdict(line),
         ]
         for line in lines
@@ -105,13 +105,13 @@ def _target(goal: Goal) -> str:
 
 
 def _verdict(line: Line) -> str:
-    if line.check and not line.check.passed:
+    if not line.agrees:
         return "**results differ**"
     return {True: "met", False: "**missed**", None: ""}[line.goal.is_met(line.figure)]
 
 
-def _agreement(check: Check | None) -> str:
-    return f"{check.difference:.1g} in {check.subject} (limit {check.tolerance:g})" if check else ""
+def _agreement(check: Check) -> str:
+    return f"{check.difference:.1g} in {check.subject} (limit {check.tolerance:g})"
 
 
 def _cost(cost: Cost | None) -> str:

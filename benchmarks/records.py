@@ -40,10 +40,6 @@ class Check:
     difference: float
     tolerance: float
 
-    @property
-    def passed(self) -> bool:
-        return self.difference <= self.tolerance
-
     @classmethod
     def of_largest(cls, subject: str, differences: Iterable[float], tolerance: float) -> "Check":
         """NaN counts as the largest."""
@@ -67,11 +63,15 @@ class Line:
     figure: float
     ours: Cost
     peer: Cost | None = None
-    check: Check | None = None
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def agrees(self) -> bool:
+        return all(check.difference <= check.tolerance for check in self.checks)
 
     @classmethod
-    def speed_up(cls, goal: Goal, job: str, ours: Cost, peer: Cost, check: Check) -> "Line":
-        return cls(goal, job, peer.seconds / ours.seconds, ours, peer, check)
+    def speed_up(cls, goal: Goal, job: str, ours: Cost, peer: Cost, *checks: Check) -> "Line":
+        return cls(goal, job, peer.seconds / ours.seconds, ours, peer, checks)
 
 
 @dataclass(frozen=True)

@@ -31,5 +31,5 @@ def time_steps(
         times.append(time.perf_counter() - start)
     return {
         "seconds": statistics.median(times[warm_up:]),
-        "losses": losses[0] if random_layers else losses[0] + losses[1],
+        "losses": losses[: 1 if random_layers else 2],
     }

@@ -45,7 +45,6 @@ def save(path: Path, measurements: Measurements) -> None:
     write_json(path, {"format_version": FORMAT_VERSION, "cases": cases})
 
 
-def _line(goal: Any, job: str, figure: float, ours: Any, peer: Any, check: Any) -> Line:
-    return Line(
-        Goal(**goal), job, figure, Cost(**ours), peer and Cost(**peer), check and Check(**check)
-    )
+def _line(goal: Any, job: str, figure: float, ours: Any, peer: Any, checks: Any) -> Line:
+    checks = tuple(Check(**check) for check in checks)
+    return Line(Goal(**goal), job, figure, Cost(**ours), peer and Cost(**peer), checks)

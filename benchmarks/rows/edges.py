@@ -26,10 +26,10 @@ MATLAB's. Times without a peer are the median of three runs. The time of NMS is 
 from the same maps thinned beforehand; that of compilation, the difference between an empty cache
 and a full one.
 
-pyEdgeEval is run on a sample: the CED maps with the median number of edge pixels. Its time,
-without start-up, is scaled up to 200 maps, while ours really scores the sample repeated to 200.
-Both use one core. Its matcher, like MATLAB's, is randomised, so the scores are close and not
-equal."""
+pyEdgeEval is run on a sample: CED maps at evenly spaced ranks of their number of edge pixels, so
+the median map for a sample of one (`--edge_sample`). Its time, without start-up, is scaled up to
+200 maps, while ours really scores the sample repeated to 200. Both use one core. Its matcher,
+like MATLAB's, is randomised, so the scores are close and not equal."""
 
 MAPS = 200
 CED = "edges/ced/nms"
@@ -66,18 +66,18 @@ def _median_run(bench: Bench, *arguments: object) -> tuple[Cost, dict[str, Any]]
     return sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
 
 
-def _against_matlab(bench: Bench, scores: dict[str, Any], result_file: str) -> Check | None:
+def _against_matlab(bench: Bench, scores: dict[str, Any], result_file: str) -> tuple[Check, ...]:
     if bench.smoke:
-        return None
+        return ()
     ods, _, _, ois, ap = np.loadtxt(inputs.reference(result_file))[-5:]
-    return Check.of_scores(scores, {"ods": ods, "ois": ois, "ap": ap}, 3e-4)
+    return (Check.of_scores(scores, {"ods": ods, "ois": ois, "ap": ap}, 3e-4),)
 
 
 def thinned_maps(bench: Bench) -> list[Line]:
     count = 4 if bench.smoke else MAPS
     cost, scores = _median_run(bench, *job(bench, real_maps(CED), count), "--no_nms")
-    check = _against_matlab(bench, scores, "edges/ced/eval-0.0075/eval_bdry.txt")
-    return [Line(WHOLE, "CED, thinned", cost.seconds, cost, check=check)]
+    checks = _against_matlab(bench, scores, "edges/ced/eval-0.0075/eval_bdry.txt")
+    return [Line(WHOLE, "CED, thinned", cost.seconds, cost, checks=checks)]
 
 
 def raw_maps(bench: Bench) -> list[Line]:
@@ -88,9 +88,9 @@ def raw_maps(bench: Bench) -> list[Line]:
     ]
     cost, scores = _median_run(bench, *job(bench, raw, len(raw)))
     without, _ = _median_run(bench, *job(bench, thin, len(raw)), "--no_nms")
-    check = _against_matlab(bench, scores, "edges/pidinet/PiDiNet_bdry.txt")
+    checks = _against_matlab(bench, scores, "edges/pidinet/PiDiNet_bdry.txt")
     return [
-        Line(WHOLE, "PiDiNet, with NMS", cost.seconds, cost, check=check),
+        Line(WHOLE, "PiDiNet, with NMS", cost.seconds, cost, checks=checks),
         Line(NMS, "PiDiNet", cost.seconds - without.seconds, cost),
     ]
 
@@ -106,7 +106,7 @@ def compilation(bench: Bench) -> list[Line]:
 def against_peer(bench: Bench) -> list[Line]:
     by_size = sorted(real_maps(CED), key=lambda path: np.count_nonzero(read_score_map(path)))
     size = min(bench.edge_sample, MAPS)
-    sample = by_size[(MAPS - size) // 2 :][:size]
+    sample = [by_size[int((part + 0.5) * MAPS / size)] for part in range(size)]
     # A whole number of rounds leaves the pooled scores as the sample's own.
     count, thresholds = (size, 2) if bench.smoke else (MAPS // size * size, 99)
     one_core = replace(bench, threads=1)

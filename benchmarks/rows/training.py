@@ -3,6 +3,8 @@
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from benchmarks.bench import Bench, Run
 from benchmarks.records import Check, Cost, Goal, Line, Row
 
@@ -12,17 +14,22 @@ UNETS = Goal("Training step of the U-Nets against PyTorch", "×", at_least=1.2)
 ON_GPU = Goal("Training step against PyTorch, mixed precision", "×")
 METHOD = """\
 Forward pass, losses, backward pass and update, with the named config's network, loss and
-optimiser, on one generated batch; the median of the steps that follow a warm-up. Stock Paddle is
-`--stock_kernels`. PyTorch runs the same network from the same weights, eagerly, with its fused
-optimiser, in both memory formats; the faster is shown. The CPU computes in float32. On a GPU
-both use float16 mixed precision, and memory is the card's. The difference is the largest
-relative one in any output's loss, before and after the first update (with DropBlock: before it,
-and switched off)."""
+optimiser, on one generated batch; the median of at least three steps and a second, after a
+warm-up. Stock Paddle is `--stock_kernels`, timed for at least one step and two seconds. PyTorch
+runs the same network from the same weights, eagerly, with its fused optimiser, in both memory
+formats; the faster is shown. The CPU computes in float32. On a GPU both use float16 mixed
+precision, and memory is the card's. The difference is the largest relative one in any output's
+loss, in the first step and, after one update, in the second. DropBlock draws otherwise in each
+framework, so there only the first step is compared, with it switched off."""
 
-_TIMING = {"warm_up": 2, "steps": 3, "seconds": 1.0}
-_STOCK_TIMING = {"warm_up": 1, "steps": 2, "seconds": 0.0}
+_TIMING = {"warm_up": 1, "steps": 3, "seconds": 1.0}
+_STOCK_TIMING = {"warm_up": 1, "steps": 1, "seconds": 2.0}
 _GPU_TIMING = {"warm_up": 10, "steps": 20, "seconds": 3.0}
 _SMOKE_TIMING = {"warm_up": 1, "steps": 1, "seconds": 0.0}
+# Adam's first update has full size even where a gradient is only rounding error. After it, stock
+# Paddle and PyTorch differ from each other by up to 1% on U2-Net.
+_TOLERANCES = (2e-4, 2e-2)
+_GPU_TOLERANCES = (2e-2, 1e-1)
 
 
 class Job(NamedTuple):
@@ -34,7 +41,7 @@ class Job(NamedTuple):
 
 JOBS = {
     "hed_cbam_small": Job("hed_cbam_bsds_fast", HED, (2, 224, 224)),
-    "hed_cbam_large": Job("hed_cbam_bsds", HED, (2, 400, 400)),
+    "hed_cbam_large": Job("hed_cbam_bsds", HED, (1, 400, 400)),
     "hed_small": Job("hed_bsds", HED, (2, 224, 224)),
     "sd_unet_small": Job("sd_unet_drive_fast", UNETS, (4, 128, 128)),
     "sd_unet_large": Job("sd_unet_drive", UNETS, (2, 592, 592)),
@@ -64,7 +71,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     layout = min(twins, key=lambda layout: twins[layout].report["seconds"])
     name = f"`{job.config}`, {'×'.join(map(str, shape))}"
     if on_gpu:
-        return [_line(ON_GPU, f"{name}, {layout}", ours, twins[layout], tolerance=0.05)]
+        return [_line(ON_GPU, f"{name}, {layout}", ours, twins[layout])]
     lines = [_line(job.goal, f"{name}, {layout}", ours, twins[layout])]
     if bench.with_stock:
         stock = in_paddle(start=None, stock=True, timing=timing if bench.smoke else _STOCK_TIMING)
@@ -72,10 +79,11 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     return lines
 
 
-def _line(goal: Goal, job: str, ours: Run, peer: Run, tolerance: float = 0.002) -> Line:
-    pairs = zip(ours.report["losses"], peer.report["losses"], strict=True)
-    check = Check.of_largest("losses", (abs(a / b - 1) for a, b in pairs), tolerance)
-    return Line.speed_up(goal, job, _step_cost(ours), _step_cost(peer), check)
+def _line(goal: Goal, job: str, ours: Run, peer: Run) -> Line:
+    differences = np.abs(np.divide(ours.report["losses"], peer.report["losses"]) - 1)
+    tolerances = _GPU_TOLERANCES if goal is ON_GPU else _TOLERANCES
+    checks = map(Check.of_largest, ("step 1", "step 2"), differences, tolerances)
+    return Line.speed_up(goal, job, _step_cost(ours), _step_cost(peer), *checks)
 
 
 def _step_cost(run: Run) -> Cost:

@@ -43,7 +43,7 @@ def test_speed_does_not_count_when_results_differ(score):
 
 
 def test_measurements_survive_storage(tmp_path):
-    measurements = measured(line(3.0), replace(line(3.0), peer=None, check=None))
+    measurements = measured(line(3.0), replace(line(3.0), peer=None, checks=()))
     store.save(tmp_path / "measurements.json", measurements)
     assert store.load(tmp_path / "measurements.json") == measurements
 
@@ -70,4 +70,4 @@ def test_random_layers_are_off_in_the_compared_step_and_on_in_the_timed_ones():
     layer, seen = Layer(), []
     report = time_steps(lambda: layer, [layer], warm_up=1, steps=2, seconds=0)
     assert seen == [False, True, True]
-    assert report["losses"] == [1]
+    assert report["losses"] == [[1]]
