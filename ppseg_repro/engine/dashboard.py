@@ -1,14 +1,20 @@
-"""What a run shows in VisualDL."""
+"""What a run shows in VisualDL.
 
+Records are written here and not through `LogWriter`, whose thread carries on past a failed write,
+and which turns a nearly black picture white.
+"""
+
+import io
+import time
 from collections.abc import Mapping
-from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from visualdl import LogWriter
+from PIL import Image
+from visualdl.proto.record_pb2 import Record
+from visualdl.writer.record_writer import RecordWriter
 
 from ppseg_repro.engine.checkpoints import RECORDS
 from ppseg_repro.engine.predictor import Predictor
@@ -17,6 +23,8 @@ from ppseg_repro.reports.pictures import class_colours, quantise
 
 _PICTURED_SAMPLES = 2
 _LONG_SIDE = 1024
+_THRESHOLDS = np.arange(1, 101) / 100
+"""The page labels a curve's points with evenly spaced thresholds, whatever they were."""
 
 
 class Dashboard:
@@ -25,60 +33,68 @@ class Dashboard:
     def __init__(self, run: Path, keep_bytes: int = 0) -> None:
         """Continue after the first `keep_bytes`: what was logged up to the resumed checkpoint."""
         self._path = run / RECORDS
+        self._showed_samples = False
         with self._path.open("ab") as records:
             records.truncate(min(keep_bytes, records.tell()))
-        with redirect_stdout(None):  # It announces that the file exists.
-            self._writer = LogWriter(str(run), file_name=RECORDS, max_queue=1000, flush_secs=1000)
+
+    @property
+    def size(self) -> int:
+        return self._path.stat().st_size
 
     def add_scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
         for name, value in values.items():
-            self._writer.add_scalar(f"{group}/{name}", value, step)
+            if np.isfinite(value):  # The page cannot parse a series that holds NaN.
+                self._add(f"{group}/{name}", step, value=value)
 
     def add_curve(self, group: str, curve: Curve, step: int) -> None:
-        # `add_pr_curve` wants every pixel and fails on current NumPy. Results keep no pixel counts.
-        unknown = [0] * len(curve.recall)
-        data = dict.fromkeys(("tp", "fp", "tn", "fn"), unknown)
-        data |= {"precision": curve.precision.tolist(), "recall": curve.recall.tolist()}
-        self._writer.add_pr_curve_raw_data(f"{group}/precision_recall", **data, step=step)
+        """Results keep no pixel counts, so the page's TP, FP, TN and FN columns stay empty."""
+        # Above the highest probability nothing is found, and precision has no value.
+        found = curve.recall > 0
+        if found.any():
+            precision, recall = (
+                np.interp(_THRESHOLDS, curve.thresholds[found], rates[found])
+                for rates in (curve.precision, curve.recall)
+            )
+            points = Record.PRCurve(precision=precision, recall=recall)
+            self._add(f"{group}/precision_recall", step, pr_curve=points)
 
     def add_pictures(self, predictor: Predictor, dataset: Any, step: int) -> None:
-        """The input, the truth and each output, for the first few images."""
+        """Each output for the first few images, and once their input and truth."""
         for number, sample in enumerate(dataset.samples[:_PICTURED_SAMPLES], 1):
-            photo = _shrink(dataset.read_photo(sample))
-            pictures = {
-                "input": photo,
-                "truth": _shrink(_truth_picture(dataset.read_truth(sample).label, dataset)),
-            }
+            photo, pictures = _shrink(dataset.read_photo(sample)), {}
+            if not self._showed_samples:
+                truth = _truth_picture(dataset.read_truth(sample).label, dataset.num_classes)
+                pictures = {"input": photo, "input_truth": _shrink(truth)}
             for name, scores in predictor.every_output(photo).items():
-                pictures[f"output_{name}".replace(" ", "_")] = (
-                    _grey(scores[0]) if len(scores) == 1 else class_colours()[scores.argmax(axis=0)]
+                pictures[f"output_{name}"] = (
+                    quantise(scores[0]) if len(scores) == 1 else class_colours()[scores.argmax(0)]
                 )
             for name, picture in pictures.items():
-                # A copy, since VisualDL scales a dark picture in place.
-                self._writer.add_image(f"Image_{number}/{name}", picture.copy(), step)
+                image = Record.Image(encoded_image_string=_png(picture))
+                self._add(f"Image_{number}/{name}", step, image=image)
+        self._showed_samples = True
 
-    def flush(self) -> int:
-        """Write out what is pending, and give the file's length."""
-        self._writer.flush()
-        return self._path.stat().st_size
-
-    def close(self) -> None:
-        self._writer.close()
+    def _add(self, tag: str, step: int, **content: Any) -> None:
+        now = round(time.time() * 1000)
+        value = Record.Value(id=step, tag=tag.replace(" ", "_"), timestamp=now, **content)
+        with self._path.open("ab") as records:
+            RecordWriter(records).write(Record(values=[value]).SerializeToString())
 
 
-def _truth_picture(label: NDArray[Any], dataset: Any) -> NDArray[np.uint8]:
-    if dataset.num_classes > 2:
+def _truth_picture(label: NDArray[Any], num_classes: int) -> NDArray[np.uint8]:
+    if num_classes > 2:
         return class_colours()[label]
     annotators = (label == 1).reshape(-1, *label.shape[-2:])
-    return _grey(annotators.mean(axis=0))
-
-
-def _grey(values: NDArray[Any]) -> NDArray[np.uint8]:
-    return np.repeat(quantise(values)[..., None], 3, axis=2)
+    return quantise(annotators.mean(axis=0))
 
 
 def _shrink(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    height, width = picture.shape[:2]
-    factor = min(1.0, _LONG_SIDE / max(height, width))
-    size = (max(1, round(width * factor)), max(1, round(height * factor)))
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
+    image = Image.fromarray(picture)
+    image.thumbnail((_LONG_SIDE, _LONG_SIDE))
+    return np.array(image)
+
+
+def _png(picture: NDArray[np.uint8]) -> bytes:
+    stream = io.BytesIO()
+    Image.fromarray(picture).save(stream, "PNG", compress_level=1)
+    return stream.getvalue()

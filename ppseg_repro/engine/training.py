@@ -122,7 +122,6 @@ class _Run:
             log(f"Resuming {self.resumed}.")
         if self.options.use_vdl:
             self.dashboard = Dashboard(folder, self.before["vdl_bytes"])
-            stack.callback(self.dashboard.close)
             log(f"Watch it with: visualdl --logdir {folder} --host 127.0.0.1 --disable-telemetry")
 
     def loop(self, stop_requested: threading.Event) -> None:
@@ -193,7 +192,7 @@ class _Run:
             **found,
             "seconds": self.before["seconds"] + time.perf_counter() - self.clock[0],
             "cpu_seconds": self.before["cpu_seconds"] + time.process_time() - self.clock[1],
-            "vdl_bytes": self.dashboard.flush() if self.dashboard else self.before["vdl_bytes"],
+            "vdl_bytes": self.dashboard.size if self.dashboard else self.before["vdl_bytes"],
             "config": self.recipe.settings,
         }
         folder = self.options.save_dir / f"iter_{done}"
