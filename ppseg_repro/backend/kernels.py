@@ -5,7 +5,7 @@ from types import MethodType
 import paddle
 from paddle import nn
 
-from ppseg_repro.backend.cpu import layers, onednn, runtime
+from ppseg_repro.backend.cpu import adam, layers, onednn, runtime
 from ppseg_repro.backend.cpu.simd import AVX512
 
 
@@ -27,7 +27,7 @@ def set_threads(count: int) -> None:
 
 
 def accelerate(model: nn.Layer) -> None:
-    """Replace the `forward` of each layer that has a fast one. Classes and state stay as they are."""
+    """Replace the `forward` of each layer that has a fast one. Classes and state are unchanged."""
     if not available():
         return
     runtime.set_threads(runtime.threads())
@@ -38,4 +38,6 @@ def accelerate(model: nn.Layer) -> None:
 
 
 def accelerate_optimizer(optimizer: paddle.optimizer.Optimizer) -> None:
-    """Optimisers run as Paddle's own."""
+    """Speed up Adam. Its state stays Paddle's, and other optimisers stay as they are."""
+    if available() and type(optimizer) is paddle.optimizer.Adam:
+        optimizer._append_optimize_op = MethodType(adam.update, optimizer)

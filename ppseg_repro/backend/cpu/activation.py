@@ -7,7 +7,6 @@ or minus infinity for none. `kept` has one bit an element, or is empty if all ar
 import numpy as np
 from numba import prange
 
-from ppseg_repro.backend.cpu import runtime
 from ppseg_repro.backend.cpu.simd import (
     LANES,
     Vector,
@@ -59,6 +58,13 @@ def activate(
                 at = pixel * channels + channel
                 value = _dropped(_scaled(load(address(y) + at), affine, channel), kept, at)
                 store(address(z) + at, maximum(value, floor))
+
+
+@kernel
+def add(a: np.ndarray, b: np.ndarray, total: np.ndarray) -> None:
+    for step in prange(a.size // LANES):
+        at = step * LANES
+        store(address(total) + at, load(address(a) + at) + load(address(b) + at))
 
 
 @kernel
@@ -135,15 +141,15 @@ def _sum_lines(sums: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _gradient(
+def propagate(
     dz: np.ndarray,
     y: np.ndarray,
     affine: np.ndarray,
     kept: np.ndarray,
     floor: float,
     terms: np.ndarray,
-    dy: np.ndarray,
 ) -> np.ndarray:
+    """Turns `dz` into terms[0] y + terms[1] + terms[2] g in place, and sums that by channel."""
     images, height, width, channels = y.shape
     sums = np.empty((images * height, 1, channels), np.float32)
     for line in prange(images * height):
@@ -158,19 +164,6 @@ def _gradient(
                     _dropped(load(address(dz) + at), kept, at), value, affine, floor, channel
                 )
                 result = fma(g, _coefficient(terms, 2, channel), _scaled(value, terms, channel))
-                store(address(dy) + at, result)
+                store(address(dz) + at, result)
                 store(total + channel, load(total + channel) + result)
-    return _sum_lines(sums)
-
-
-def gradient(
-    dz: np.ndarray,
-    y: np.ndarray,
-    affine: np.ndarray,
-    kept: np.ndarray,
-    floor: float,
-    terms: np.ndarray,
-) -> tuple[np.ndarray, np.ndarray]:
-    """terms[0] y + terms[1] + terms[2] g, with g as in `gradient_sums`, and its sum by channel."""
-    dy = runtime.empty(*y.shape)
-    return dy, _gradient(dz, y, affine, kept, floor, terms, dy)[0]
+    return _sum_lines(sums)[0]

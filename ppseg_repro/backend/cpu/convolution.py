@@ -43,9 +43,9 @@ class Convolution(NamedTuple):
 
         def backward(dz: np.ndarray) -> Sequence[np.ndarray | None]:
             terms = _table(0, np.zeros_like(bias), self.gain)
-            dy, dbias = activation.gradient(dz, z, unchanged, self.kept, self.floor, terms)
-            dweight, *dsources = self._backward(sources, filters, dy, weight)
-            return dweight, _trim(dbias, bias), *dsources
+            dbias = activation.propagate(dz, z, unchanged, self.kept, self.floor, terms)
+            dweight, *dsources = self._backward(sources, filters, dz, weight)
+            return dweight, dbias[: len(bias)], *dsources
 
         return [z], backward
 
@@ -73,12 +73,12 @@ class Convolution(NamedTuple):
             total, product = activation.gradient_sums(*state)[:, : len(bias)]
             share = scale * (statistics.from_batch * y.shape[3] / y.size)
             slope = -share * product * spread**2
-            dy, dbias = activation.gradient(
+            dbias = activation.propagate(
                 *state, _table(slope, -share * total - slope * mean, scale)
             )
-            dweight, *dsources = self._backward(sources, filters, dy, weight)
-            rest = dbias, self.gain * product * spread, self.gain * total
-            return dweight, *(_trim(each, bias) for each in rest), *dsources
+            dweight, *dsources = self._backward(sources, filters, dz, weight)
+            dgamma, dbeta = self.gain * product * spread, self.gain * total
+            return dweight, dbias[: len(bias)], dgamma, dbeta, *dsources
 
         return [z], backward
 
@@ -137,7 +137,3 @@ def _table(
     real = table[:, : len(second)]
     real[0], real[1], real[2] = first, second, third
     return table
-
-
-def _trim(values: np.ndarray, like: np.ndarray) -> np.ndarray:
-    return values[: len(like)].astype(np.float32)

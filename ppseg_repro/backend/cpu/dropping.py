@@ -30,7 +30,7 @@ def draw(regulariser: nn.Layer | None, shape: Sequence[int]) -> tuple[np.ndarray
     groups = images * height * width * runtime.round_up(channels) // LANES
     if isinstance(regulariser, nn.Dropout):
         # Paddle's generator is slow, so it only seeds this one.
-        generator = np.random.default_rng(int(paddle.randint(0, 2**62, [1])))
+        generator = np.random.default_rng(paddle.randint(0, 2**31 - 1, [2]).numpy())
         coins = generator.random(groups * LANES, np.float32) >= regulariser.p
         return np.packbits(coins).view(np.uint16), 1 / (1 - regulariser.p)
     dropped = regulariser.draw_dropped(shape)

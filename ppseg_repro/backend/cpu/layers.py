@@ -7,7 +7,16 @@ import numpy as np
 import paddle
 from paddle import Tensor, nn
 
-from ppseg_repro.backend.cpu import attention, dropping, planar, resampling, tensors
+from ppseg_repro.backend.cpu import (
+    activation,
+    attention,
+    dropping,
+    head,
+    planar,
+    resampling,
+    runtime,
+    tensors,
+)
 from ppseg_repro.backend.cpu.convolution import Convolution, Statistics
 from ppseg_repro.backend.cpu.onednn import Direct, Geometry
 from ppseg_repro.backend.cpu.simd import LANES
@@ -18,6 +27,7 @@ from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize
 
 NARROW = 8
 """Outputs of fewer channels, such as logits, are contiguous tensors for stock operators."""
+_POINTWISE = Direct(Geometry((1, 1), (1, 1), (0, 0)), False)
 
 
 def _method(conv: nn.Layer) -> Winograd | Direct | None:
@@ -57,6 +67,8 @@ def _conv(conv: nn.Layer, x: Tensor) -> Tensor | None:
         return None
     if _is_planar(conv, method):
         return run(planar.convolve, *_parameters(conv), x)[0]
+    if method == _POINTWISE and conv._kernel_size == [1, 1] and conv._out_channels < NARROW:
+        return run(head.project, *_parameters(conv), storage_of(x))[0]
     call = Convolution(method, [x.shape[1]], -np.inf, not x.stop_gradient)
     (y,) = run(call.with_bias, *_parameters(conv), storage_of(x))
     # Among stock layers, which would each copy a view slowly, the layout stays as it came.
@@ -108,10 +120,16 @@ def _resample(
     return run(partial(operation, size, 2), x)[0]
 
 
+def _sum(a: np.ndarray, b: np.ndarray) -> tensors.Operation:
+    total = runtime.empty(*a.shape)
+    activation.add(a, b, total)
+    return [total], lambda gradient: [gradient, runtime.copy(gradient)]
+
+
 def _add(_: Add, a: Tensor, b: Tensor) -> Tensor | None:
     if a.shape != b.shape or not (is_view(a) or is_view(b)):
         return None
-    return view(storage_of(a) + storage_of(b), a.shape[1])
+    return view(run(_sum, storage_of(a), storage_of(b))[0], a.shape[1])
 
 
 def _cbam(cbam: CBAM, x: Tensor) -> Tensor | None:

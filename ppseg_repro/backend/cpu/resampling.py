@@ -140,6 +140,4 @@ def crop(size: Sequence[int], axis: int, x: np.ndarray) -> Operation:
         dx[corner] = dy
         return [dx]
 
-    y = runtime.empty(*x[corner].shape)
-    y[...] = x[corner]
-    return [y], backward
+    return [runtime.copy(x[corner])], backward

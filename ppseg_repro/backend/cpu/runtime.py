@@ -55,11 +55,12 @@ def scratch(floats: int) -> np.ndarray:
     return _local.memory[:floats]
 
 
-def padded(values: np.ndarray) -> np.ndarray:
-    """`values` with zeros after its last axis, up to a whole number of vectors."""
-    count = values.shape[-1]
-    if count % LANES == 0:
-        return values
-    result = np.zeros((*values.shape[:-1], round_up(count)), np.float32)
-    result[..., :count] = values
+def aligned(array: np.ndarray) -> np.ndarray:
+    is_aligned = array.flags.c_contiguous and pointer(array) % (4 * LANES) == 0
+    return array if is_aligned and array.dtype == np.float32 else copy(array)
+
+
+def copy(array: np.ndarray) -> np.ndarray:
+    result = empty(*array.shape)
+    result[...] = array
     return result

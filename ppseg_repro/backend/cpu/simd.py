@@ -161,6 +161,14 @@ def store(builder: Any, target: Any, value: Any) -> None:
     builder.store(value, _vector_at(builder, target), align=4)
 
 
+@_primitive(types.none, _address)
+def prefetch(builder: Any, source: Any) -> None:
+    """Starts loading a cache line into the second-level cache. Any address is harmless."""
+    kind = ir.FunctionType(ir.VoidType(), [source.type, _INT32, _INT32, _INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [source, _INT32(0), _INT32(2), _INT32(1)])
+
+
 @_primitive(_vector, _address, _index)
 def gather(builder: Any, first: Any, stride: Any) -> Any:
     value = _VECTOR(None)

@@ -19,7 +19,10 @@ from ppseg_repro.backend.cpu.simd import kernel
 
 Arrays = Sequence[np.ndarray]
 Operation = tuple[Arrays, Callable[..., Sequence[np.ndarray | None]]]
-"""An operation's outputs, and the function from their gradients to those of its inputs."""
+"""An operation's outputs, and the function from their gradients to those of its inputs.
+
+That function may overwrite gradients of storage, so no two that it returns may share memory.
+"""
 
 _CPU = paddle.CPUPlace()
 
@@ -39,8 +42,10 @@ def array_of(tensor: Tensor, typestr: str = "<f4") -> np.ndarray:
 
 
 def tensor_of(array: np.ndarray) -> Tensor:
+    """As float32, copied only if need be."""
+    # Aligned, because Paddle's matrix products round differently at other addresses.
     # By position: place, persistable, zero_copy, name.
-    return Tensor(np.ascontiguousarray(array), _CPU, False, True, "kernel")
+    return Tensor(runtime.aligned(array), _CPU, False, True, "kernel")
 
 
 class _Differentiable(PyLayer):

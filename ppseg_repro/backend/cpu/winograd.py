@@ -31,6 +31,7 @@ from ppseg_repro.backend.cpu.simd import (
     load,
     matrix_product,
     maximum,
+    prefetch,
     routine,
     scatter,
     splat,
@@ -42,6 +43,10 @@ POINTS = 36
 P, Q = 0.625, 1.5
 PP, QQ = P * P, Q * Q
 G0, GP, GQ = 1 / (PP * QQ), 1 / (2 * PP * (PP - QQ)), 1 / (2 * QQ * (QQ - PP))
+# Up to this many filters stay transformed in the cache while small blocks of tiles pass by. More
+# are transformed a panel at a time, anew for each block, and then blocks are large.
+_RESIDENT_FILTERS = 128 * 128
+_TILES_PER_FILTER_TRANSFORM = 208
 Vectors = tuple[Vector, ...]
 
 
@@ -244,6 +249,17 @@ def _filter_row(
     return filters + (output * job.inputs + channel) * 9 + 3 * row, 1, 9 * job.inputs
 
 
+@inline
+def _fetch_filters(job: Job, filters: Address, channel: int, output: int) -> None:
+    """Requests LANES consecutive filters that the loop over channels will soon reach."""
+    if job.backward:
+        first = (channel + 4) * job.outputs + output
+    else:
+        first = (output + channel % LANES) * job.inputs + (channel // LANES + 1) * LANES
+    for line in range(9):
+        prefetch(filters + (first * 9 + line * LANES))
+
+
 @routine
 def _transform_filters(
     job: Job, filters: Address, first_output: int, target: Address, point: int, work: Address
@@ -251,6 +267,7 @@ def _transform_filters(
     """G w G' of one panel's filters, as [point][input channel][channel of the panel]."""
     for channel in range(job.inputs):
         for lane in range(0, job.panel, LANES):
+            _fetch_filters(job, filters, channel, first_output + lane)
             for i in range(3):
                 tap, step, stride = _filter_row(job, filters, channel, first_output + lane, i)
                 row = (
@@ -277,6 +294,7 @@ def _write_filters(
     """G' u G of one panel's transformed gradients, into or onto `filters`."""
     for channel in range(job.inputs):
         for lane in range(0, job.panel, LANES):
+            _fetch_filters(job, filters, channel, first_output + lane)
             sums = source + channel * job.panel + lane
             for j in range(6):
                 _store_all(
@@ -291,23 +309,15 @@ def _write_filters(
 
 
 @routine
-def _multiply_filters(
-    job: Job, tiles: int, v: Address, u: Address, m: Address, steps: tuple[int, ...]
-) -> None:
-    v_point, u_point, m_point = steps
-    shape = tiles, job.inputs, job.panel
-    for p in range(POINTS):
-        matrix_product(v + p * v_point, job.row, 1, u + p * u_point, m + p * m_point, shape, False)
-
-
-@routine
-def _multiply_partners(
-    job: Job, tiles: int, v: Address, du: Address, m: Address, steps: tuple[int, ...], add: bool
-) -> None:
-    v_point, u_point, m_point = steps
-    shape = job.inputs, tiles, job.panel
-    for p in range(POINTS):
-        matrix_product(v + p * v_point, 1, job.row, m + p * m_point, du + p * u_point, shape, add)
+def _fetch_ahead(job: Job, groups: np.ndarray, tiles: np.ndarray, point: int, lower: int) -> None:
+    """Requests one point's share of the tiles' pixels, so that memory works during the products."""
+    for row in range(4 * len(tiles) * point // POINTS, 4 * len(tiles) * (point + 1) // POINTS):
+        image, top, left = tiles[row // 4, 0], tiles[row // 4, 1], tiles[row // 4, 2]
+        pixel = (image * job.height + top + (row % 4 + lower) * job.dilation) * job.width + left
+        for group in range(len(groups)):
+            first, stride = address(groups[group, 0]), groups[group, 1]
+            for j in range(4):
+                prefetch(first + (pixel + j * job.dilation) * stride)
 
 
 @kernel
@@ -367,23 +377,36 @@ def _convolve_part(
     panels = job.outputs // job.panel
     for start in range(0, len(tiles), job.block):
         block = tiles[start : start + job.block]
+        following = tiles[start + job.block : start + 2 * job.block]
         carried = job.resident != 0 and start > 0
         _transform_inputs(job, inputs, block, v, v_point, work)
         for panel in range(panel_part, panels, job.panel_parts):
             first = panel * job.panel
             low, high = first // LANES, (first + job.panel) // LANES
             u = m + POINTS * (m_point + job.resident * panel * u_point)
+            coming = inputs[len(inputs) * panel // panels : len(inputs) * (panel + 1) // panels]
             if len(outputs):
                 if not carried:
                     _transform_filters(job, filters, first, u, u_point, work)
-                _multiply_filters(job, len(block), v, u, m, steps)
+                shape = len(block), job.inputs, job.panel
+                for p in range(POINTS):
+                    _fetch_ahead(job, outputs[low:high], block, p, 0)
+                    _fetch_ahead(job, partners[low:high], block, p, 0)
+                    if not len(partners):
+                        _fetch_ahead(job, coming, following, p, 1)
+                    a, b, c = v + p * v_point, u + p * u_point, m + p * m_point
+                    matrix_product(a, job.row, 1, b, c, shape, False)
                 _write_outputs(
                     job, outputs[low:high], block, m, m_point, work, affine + first, floor
                 )
             if len(partners):
                 du = u + job.resident * panels * POINTS * u_point
                 _transform_partners(job, partners[low:high], block, m, m_point, work)
-                _multiply_partners(job, len(block), v, du, m, steps, carried)
+                shape = job.inputs, len(block), job.panel
+                for p in range(POINTS):
+                    _fetch_ahead(job, coming, following, p, 1)
+                    a, b, c = v + p * v_point, m + p * m_point, du + p * u_point
+                    matrix_product(a, 1, job.row, b, c, shape, carried)
                 if not job.resident or start + job.block >= len(tiles):
                     add = not job.resident and start > 0
                     _write_filters(job, gradient, first, du, u_point, work, add)
@@ -397,9 +420,6 @@ def _tiles(images: int, height: int, width: int, dilation: int) -> np.ndarray:
     return np.stack(grid, axis=-1).reshape(-1, 3).astype(np.int32)
 
 
-TUNE = dict(res=128 * 128, small=2048, lo=32, big=208, pan=128 * 128)
-
-
 @lru_cache(maxsize=512)
 def _plan(
     shape: tuple[int, ...], outputs: int, dilation: int, backward: bool, threads: int
@@ -409,12 +429,12 @@ def _plan(
     tiles = len(_tiles(images, height, width, dilation))
     panel = BLOCK_COLUMNS if outputs % BLOCK_COLUMNS == 0 else LANES
     panels = outputs // panel
-    resident = inputs * outputs <= TUNE["res"]
+    resident = inputs * outputs <= _RESIDENT_FILTERS
     # Every thread transforms whatever is not divided, so divide the larger of tiles and filters.
     panel_parts = min(threads, panels) if not resident and tiles < 2 * outputs else 1
     tile_parts = max(1, min(threads // panel_parts, tiles // BLOCK_ROWS))
     share = -(-tiles // tile_parts)
-    limit = max(TUNE["lo"], TUNE["small"] // max(inputs, panel)) if resident else TUNE["big"]
+    limit = max(16, 1024 // max(inputs, panel)) if resident else _TILES_PER_FILTER_TRANSFORM
     block = runtime.round_up(-(-share // -(-share // limit)), BLOCK_ROWS)
     # Odd numbers of cache lines between rows and between points avoid conflicts in the cache.
     row = inputs | LANES if inputs > 64 else inputs
