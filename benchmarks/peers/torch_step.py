@@ -19,7 +19,7 @@ NETWORKS = {
     "SalientU2Net": u2net.U2Net,
     "SalientU2NetP": u2net.U2Net,
 }
-LOSSES = {
+LOSSES: dict[str, Any] = {
     "BalancedEdgeLoss": losses.balanced_edge,
     "SoftBCELoss": losses.soft_bce,
     "WeightedCrossEntropyLoss": losses.weighted,

@@ -29,7 +29,7 @@ with four annotators; the tolerance grows with the diagonal, so each pixel there
 as many candidates. The last job is larger than the evaluator accepts, and the time is that of
 its refusal."""
 
-_COUNT = 10
+_COUNT = 40
 _ANNOTATORS = 4
 Image2D = NDArray[Any]
 
@@ -65,7 +65,7 @@ def _mosaic(tiles: list[Image2D]) -> Image2D:
 
 
 def large(bench: Bench) -> list[Line]:
-    count = 1 if bench.smoke else _COUNT
+    count = 1 if bench.smoke else 10
     wide = [path for path in real_maps(PIDINET) if read_score_map(path).shape == (321, 481)]
     folder, maps, truths = bench.folder(), [], []
     for number in range(count):
