@@ -23,6 +23,7 @@ def describe() -> str:
 def set_threads(count: int) -> None:
     """Paddle, oneDNN and Numba share one pool of OpenMP threads."""
     paddle.base.core.set_num_threads(count)
+    runtime.join_openmp(onednn.LIBRARY.with_name("libiomp5.so"))
     runtime.set_threads(count)
 
 
@@ -30,7 +31,7 @@ def accelerate(model: nn.Layer) -> None:
     """Replace the `forward` of each layer that has a fast one. Classes and state are unchanged."""
     if not available():
         return
-    runtime.set_threads(runtime.threads())
+    set_threads(runtime.threads())
     runtime.keep_freed_memory()
     for layer in model.sublayers(include_self=True):
         if type(layer) in layers.FORWARDS:

@@ -4,10 +4,12 @@ import copy
 import gc
 import hashlib
 import multiprocessing
+import os
 import subprocess
 import sys
 import weakref
 import zlib  # noqa: F401  Before Paddle, as in conftest.py: this file also runs as a script.
+from pathlib import Path
 
 import numpy as np
 import paddle
@@ -69,8 +71,8 @@ def test_outputs_and_gradients_equal_stock(name):
     assert np.linalg.norm(found - expected) < 2e-3 * np.linalg.norm(expected)
 
 
-def training_digest():
-    kernels.set_threads(2)
+def training_digest(threads=2):
+    kernels.set_threads(threads)
     digest = hashlib.sha256()
     for name in "SD-UNet", "frozen, decoder":
         model = build(name)
@@ -85,15 +87,24 @@ def training_digest():
     return digest.hexdigest()
 
 
-def test_training_repeats_bit_for_bit_also_from_cached_kernels():
-    digest = training_digest()
-    other = subprocess.run([sys.executable, __file__], capture_output=True, text=True, check=True)
-    assert digest == training_digest()
-    assert digest == other.stdout.split()[-1]
-
-
-def test_a_forked_worker_runs_after_the_kernels():
+@pytest.fixture(scope="module")
+def other_process():
+    """The threads that it started and its digest. It loads the kernels from Numba's cache."""
     training_digest()
+    environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
+    return subprocess.check_output([sys.executable, __file__], env=environment, text=True).split()
+
+
+def test_two_threads_means_one_more_thread(other_process):
+    assert other_process[-2] == "1"
+
+
+def test_training_repeats_bit_for_bit_also_from_cached_kernels(other_process):
+    assert training_digest() == other_process[-1]
+
+
+@pytest.mark.usefixtures("other_process")
+def test_a_forked_worker_runs_after_the_kernels():
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(np.dot, (np.ones(9), np.ones(9))).get(30) == 9
 
@@ -174,4 +185,7 @@ def test_a_paddle_without_onednn_keeps_its_stock_kernels(monkeypatch, tmp_path):
 
 
 if __name__ == "__main__":
-    print(training_digest())
+    training_digest(threads=1)
+    before = set(Path("/proc/self/task").iterdir())
+    result = training_digest()
+    print(len(set(Path("/proc/self/task").iterdir()) - before), result)

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import threading
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -16,10 +17,15 @@ _local = threading.local()
 
 def set_threads(count: int) -> None:
     global _threads
-    # With OpenMP, Numba joins the pool that Paddle and oneDNN share and starts no rival one.
-    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
     _threads = count
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
+
+
+def join_openmp(library: Path) -> None:
+    """Makes Numba use this OpenMP library. Two pools of spinning threads starve each other."""
+    if library.exists():
+        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
 
 
 def threads() -> int:
