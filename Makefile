@@ -35,7 +35,7 @@ $(VENV)/.installed: pyproject.toml | $(BIN)/pip
 
 demo: install
 	$(BIN)/python tools/train.py -c configs/quick_start.yml --save_dir $(DEMO) $(ARGS)
-	$(BIN)/python -c "from ppseg_repro.data import GeneratedScenes; \
+	$(BIN)/python -c "from ppseg_repro.data.scenes import GeneratedScenes; \
 		GeneratedScenes(mode='test').write('$(DEMO)/scenes')"
 	$(BIN)/python tools/predict.py -c configs/quick_start.yml --model_path $(DEMO)/best_model \
 		--image_path $(DEMO)/scenes/images --save_dir $(DEMO)/edges --also mask overlay

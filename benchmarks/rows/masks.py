@@ -50,5 +50,5 @@ def measure(count: int, bench: Bench) -> list[Line]:
     return [Line.speed_up(GOAL, f"{count} maps of 565×584", ours, peer.cost, check)]
 
 
-CASES = {"small": partial(measure, 20), "large": partial(measure, 400)}
+CASES = {"small": partial(measure, 20), "large": partial(measure, 200)}
 ROW = Row("Mask measures", METHOD, CASES, warm_up)

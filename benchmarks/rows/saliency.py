@@ -36,5 +36,5 @@ def measure(count: int, bench: Bench) -> list[Line]:
     return [Line.speed_up(GOAL, f"{count:,} maps of 481×321", ours, peer.cost, check)]
 
 
-CASES = {"small": partial(measure, 300), "large": partial(measure, 1200)}
+CASES = {"small": partial(measure, 300), "large": partial(measure, 900)}
 ROW = Row("Saliency measures", METHOD, CASES, warm_up)

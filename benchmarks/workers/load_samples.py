@@ -4,8 +4,6 @@ import math
 import time
 from typing import Any
 
-import cv2
-
 from benchmarks.script import serve, time_steps
 from ppseg_repro.backend.device import select_device
 from ppseg_repro.engine.batches import Batches
@@ -25,7 +23,6 @@ def sample_seconds(recipe: Recipe, samples: int) -> float:
 
 def measure(config: str, threads: int, samples: int, step_batch: int) -> dict[str, Any]:
     device = select_device("cpu", threads=threads)
-    cv2.setNumThreads(1)
     recipe = Recipe(config)
     report = {"sample_seconds": sample_seconds(recipe, samples)}
     model = recipe.build_model(pretrained=False)
