@@ -1,7 +1,7 @@
 _base_: _base_/sd_unet_fast.yml
 train_dataset:
   type: DriveVessels
-  mode: train
+  mode: trainval
   transforms:
     - type: RandomWarp
       size: 128

@@ -1,7 +1,7 @@
 # Our recipe for a CPU: a narrow U-Net++ with batch norm on shrunken photos. Scored at full size.
 _base_: unetpp_tongue.yml
 batch_size: 4
-iters: 3000
+iters: 2000
 save_interval: 500
 train_dataset:
   transforms:
