@@ -157,7 +157,6 @@ def test_activations_are_freed_without_the_garbage_collector(monkeypatch, differ
     model = build("SD-UNet")
     kernels.accelerate(model)
     backward(model)  # Grows the scratch memory, which stays.
-    model.clear_gradients(set_to_zero=False)
     allocate, maps = runtime.empty, []
 
     def tracked(*shape):

@@ -1,5 +1,6 @@
 """Max pooling, bilinear resizing and cropping, with their gradients."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -11,6 +12,7 @@ from ppseg_repro.backend.cpu import runtime
 from ppseg_repro.backend.cpu.simd import (
     LANES,
     address,
+    fma,
     if_less,
     inline,
     kernel,
@@ -88,19 +90,23 @@ def _blend(
     """y[i] = M x[i], for a matrix M in compressed sparse rows."""
     _, rows, length = y.shape
     whole = length - length % LANES
-    for line in prange(len(y) * rows):
-        i, row = divmod(np.int64(line), rows)
+    # With few matrices, as along the height, the threads divide the rows too.
+    step = 1 if length >= 256 else rows
+    for job in prange(len(y) * (rows // step)):
+        i, start = divmod(np.int64(job) * step, rows)
         first = address(x) + i * x.shape[1] * length
-        for at in range(0, whole, LANES):
-            vector = splat(0)
-            for k in range(starts[row], starts[row + 1]):
-                vector += weights[k] * load(first + sources[k] * length + at)
-            store(address(y) + line * length + at, vector)
-        for at in range(whole, length):
-            total = np.float32(0)
-            for k in range(starts[row], starts[row + 1]):
-                total += weights[k] * x[i, sources[k], at]
-            y[i, row, at] = total
+        for row in range(start, start + step):
+            out, terms = address(y) + (i * rows + row) * length, range(starts[row], starts[row + 1])
+            for at in range(0, whole, LANES):
+                vector = splat(0)
+                for k in terms:
+                    vector = fma(weights[k], load(first + (sources[k] * length + at)), vector)
+                store(out + at, vector)
+            for at in range(whole, length):
+                total = np.float32(0)
+                for k in terms:
+                    total += weights[k] * first[sources[k] * length + at]
+                out[at] = total
 
 
 @lru_cache(maxsize=256)
@@ -117,7 +123,7 @@ def _interpolation(before: int, after: int) -> tuple[sparse.csr_array, sparse.cs
 
 def _along(axis: int, matrix: sparse.csr_array, x: np.ndarray) -> np.ndarray:
     y = runtime.empty(*x.shape[:axis], matrix.shape[0], *x.shape[axis + 1 :])
-    outer = int(np.prod(x.shape[:axis]))
+    outer = math.prod(x.shape[:axis])
     maps = (each.reshape(outer, each.shape[axis], -1) for each in (x, y))
     _blend(matrix.indptr, matrix.indices, matrix.data, *maps)
     return y

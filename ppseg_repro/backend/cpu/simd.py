@@ -22,8 +22,9 @@ _FEATURES = numba.config.CPU_FEATURES
 AVX512 = "+avx512f" in (
     binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
 )
-# The block of a matrix product that fits the registers: 16 of AVX-512's 32, 8 of AVX2's 16.
+# The block of a matrix product whose sums stay in registers.
 BLOCK_ROWS, BLOCK_COLUMNS = (8, 32) if AVX512 else (4, 16)
+_TALL_ROWS = BLOCK_ROWS * 3 // 2  # Narrow blocks need more sums to hide the FMA's latency.
 
 kernel = cached_jit(parallel=True, error_model="numpy")
 routine: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True)
@@ -237,59 +238,53 @@ def maximum(value: Vector, floor: Vector) -> Vector:
     return if_less(value, floor, floor, value)
 
 
-def _block_product(columns: int) -> Any:
-    """c (+)= a b, for BLOCK_ROWS rows and `columns` columns, with all sums held in registers."""
+def _block_product(rows: int, columns: int) -> Any:
+    """c (+)= a b, for one block of c, with all sums held in registers."""
 
-    @_primitive(
-        types.none, _address, _index, _index, *[_address, _index] * 2, _index, types.boolean
-    )
+    @_primitive(types.none, _address, _index, _index, _address, _address, _index, types.boolean)
     def emit(builder: Any, *values: Any) -> None:
-        a, a_row, a_depth, b, b_depth, c, c_row, depth, accumulate = values
+        a, a_row, a_depth, b, c, depth, accumulate = values
 
-        def vector_at(matrix: Any, row: Any, stride: Any, column: int) -> Any:
-            offset = builder.add(builder.mul(row, stride), _INT64(column))
+        def vector_at(matrix: Any, row: Any, column: int) -> Any:
+            offset = builder.add(builder.mul(row, _INT64(columns)), _INT64(column))
             return _vector_at(builder, matrix, offset)
 
-        cells = [(i, j) for i in range(BLOCK_ROWS) for j in range(0, columns, LANES)]
+        cells = [(i, j) for i in range(rows) for j in range(0, columns, LANES)]
         sums = {cell: cgutils.alloca_once_value(builder, _VECTOR(None)) for cell in cells}
         with builder.if_then(accumulate):
             for i, j in cells:
-                builder.store(builder.load(vector_at(c, _INT64(i), c_row, j), align=4), sums[i, j])
+                builder.store(builder.load(vector_at(c, _INT64(i), j), align=4), sums[i, j])
         with cgutils.for_range(builder, depth) as step:
             a_column = builder.gep(a, [builder.mul(step.index, a_depth)])
             for i, j in cells:
                 left = builder.load(builder.gep(a_column, [builder.mul(a_row, _INT64(i))]))
-                right = builder.load(vector_at(b, step.index, b_depth, j), align=4)
+                right = builder.load(vector_at(b, step.index, j), align=4)
                 total = fma(builder, _broadcast(builder, left), right, builder.load(sums[i, j]))
                 builder.store(total, sums[i, j])
         for i, j in cells:
-            builder.store(builder.load(sums[i, j]), vector_at(c, _INT64(i), c_row, j), align=4)
+            builder.store(builder.load(sums[i, j]), vector_at(c, _INT64(i), j), align=4)
 
     return emit
 
 
-_wide_product, _narrow_product = _block_product(BLOCK_COLUMNS), _block_product(LANES)
+_wide_block = _block_product(BLOCK_ROWS, BLOCK_COLUMNS)
+_short_block, _tall_block = _block_product(BLOCK_ROWS, LANES), _block_product(_TALL_ROWS, LANES)
 
 
 @inline
 def matrix_product(
-    a: Address,
-    a_row: int,
-    a_depth: int,
-    b: Address,
-    c: Address,
-    shape: tuple[int, int, int],
-    accumulate: bool,
+    a: Address, a_row: int, a_depth: int, b: Address, c: Address, shape: tuple[int, ...], add: bool
 ) -> None:
     """c (+)= a b for `shape` (rows, depth, columns), with `a` strided and `b` and `c` dense.
 
     There are LANES or BLOCK_COLUMNS columns. Rows are rounded up to BLOCK_ROWS.
     """
     rows, depth, columns = shape
-    for row in range(0, rows, BLOCK_ROWS):
-        left, out = a + row * a_row, c + row * columns
+    tall = (rows + BLOCK_ROWS - 1) // (2 * _TALL_ROWS) * 2 * _TALL_ROWS if columns == LANES else 0
+    for row in range(0, tall, _TALL_ROWS):
+        _tall_block(a + row * a_row, a_row, a_depth, b, c + row * LANES, depth, add)
+    for row in range(tall, rows, BLOCK_ROWS):
         if columns == LANES:
-            _narrow_product(left, a_row, a_depth, b, LANES, out, LANES, depth, accumulate)
+            _short_block(a + row * a_row, a_row, a_depth, b, c + row * LANES, depth, add)
         else:
-            wide = BLOCK_COLUMNS
-            _wide_product(left, a_row, a_depth, b, wide, out, wide, depth, accumulate)
+            _wide_block(a + row * a_row, a_row, a_depth, b, c + row * columns, depth, add)

@@ -5,7 +5,9 @@ hands on an N x C x H x W strided view of it. That is an ordinary tensor to any 
 while the next fast layer takes the storage back and so never changes the layout.
 """
 
+import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,8 @@ That function may overwrite gradients of storage, so no two that it returns may 
 """
 
 _CPU = paddle.CPUPlace()
+# By the id of each living view, because Paddle 2.6's tensors take no attributes.
+_storages: dict[int, tuple[Tensor, weakref.ref[Tensor]]] = {}
 
 
 class _Memory:
@@ -106,12 +110,12 @@ def _to_planes(storage: np.ndarray, channels: int) -> np.ndarray:
 
 def is_view(x: Tensor) -> bool:
     """Whether `x` came from `view` and has not been changed in place since."""
-    return hasattr(x, "channels_last") and x.inplace_version == 0
+    return id(x) in _storages and x.inplace_version == 0
 
 
 def storage_of(x: Tensor) -> Tensor:
     if is_view(x):
-        return x.channels_last
+        return _storages[id(x)][0]
     channels = x.shape[1]
     return run(lambda a: ([_to_storage(a)], lambda d: [_to_planes(d, channels)]), x)[0]
 
@@ -120,7 +124,8 @@ def view(storage: Tensor, channels: int) -> Tensor:
     """Storage as a strided N x C x H x W tensor."""
     filled = storage if storage.shape[3] == channels else storage[:, :, :, :channels]
     x = filled.transpose([0, 3, 1, 2])
-    x.channels_last = storage
+    key = id(x)
+    _storages[key] = storage, weakref.ref(x, partial(_storages.pop, key))
     return x
 
 

@@ -434,7 +434,7 @@ def _plan(
     panel_parts = min(threads, panels) if not resident and tiles < 2 * outputs else 1
     tile_parts = max(1, min(threads // panel_parts, tiles // BLOCK_ROWS))
     share = -(-tiles // tile_parts)
-    limit = max(16, 1024 // max(inputs, panel)) if resident else _TILES_PER_FILTER_TRANSFORM
+    limit = max(24, 1536 // max(inputs, panel)) if resident else _TILES_PER_FILTER_TRANSFORM
     block = runtime.round_up(-(-share // -(-share // limit)), BLOCK_ROWS)
     # Odd numbers of cache lines between rows and between points avoid conflicts in the cache.
     row = inputs | LANES if inputs > 64 else inputs
