@@ -169,8 +169,7 @@ def test_pooling_and_adding(channels, height, width):
 @settings(max_examples=30)
 @given(channel_counts, st.tuples(sides, sides), st.tuples(sides, sides), st.booleans())
 def test_resizing_and_cropping(channels, before, after, as_view):
-    # Paddle takes the first pixel, and not the middle one, when it shrinks an axis to one.
-    after = [max(side, 2) for side in after]
+    after = list(after)
     check(Resize(), (2, channels, *before), extra=[after], as_view=as_view)
     smaller = [min(pair) for pair in zip(before, after, strict=True)]
     check(Crop(), (2, channels, *before), extra=[smaller], as_view=as_view)

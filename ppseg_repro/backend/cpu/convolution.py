@@ -82,16 +82,9 @@ class Convolution(NamedTuple):
 
         return [z], backward
 
-    def with_folded_norm(
-        self,
-        statistics: Statistics,
-        weight: np.ndarray,
-        bias: np.ndarray,
-        gamma: np.ndarray,
-        beta: np.ndarray,
-        *sources: np.ndarray,
-    ) -> np.ndarray:
+    def with_folded_norm(self, statistics: Statistics, *inputs: np.ndarray) -> np.ndarray:
         """For inference, where batch norm is a fixed scale and shift and costs no pass."""
+        weight, bias, gamma, beta, *sources = inputs
         scale = gamma / np.sqrt(statistics.variance + statistics.epsilon)
         affine = _table(scale, beta + (bias - statistics.mean) * scale)
         return self.method.forward(sources, self._pad(weight), affine, self.floor)
@@ -101,7 +94,7 @@ class Convolution(NamedTuple):
     ) -> Sequence[np.ndarray | None]:
         dsources, dfilters = self.method.backward(sources, filters, dy, self.to_sources)
         dweight = dfilters if filters is weight else dfilters[self._real_filters(weight)]
-        return dweight, *(dsources or [None] * len(sources))
+        return (dweight, *dsources) if self.to_sources else (dweight, *[None for _ in sources])
 
     def _pad(self, weight: np.ndarray) -> np.ndarray:
         """The weight with zeros wherever the sources and the output have padding."""

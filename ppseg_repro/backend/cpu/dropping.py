@@ -16,10 +16,12 @@ from ppseg_repro.runtime import cached_jit
 
 
 def supported(regulariser: nn.Layer | None) -> bool:
+    if regulariser is None or type(regulariser) is DropBlock:
+        return True
     if type(regulariser) is nn.Dropout:
         plain = regulariser.axis is None and regulariser.mode == "upscale_in_train"
         return plain and regulariser.p < 1
-    return regulariser is None or type(regulariser) is DropBlock
+    return False
 
 
 def draw(regulariser: nn.Layer | None, shape: Sequence[int]) -> tuple[np.ndarray, float]:

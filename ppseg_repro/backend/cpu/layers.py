@@ -34,7 +34,7 @@ def _method(conv: nn.Layer) -> Winograd | Direct | None:
     transposed = isinstance(conv, nn.Conv2DTranspose)
     padding, extra = _pair(conv._padding), _pair(conv.output_padding)
     plain = (conv._groups, conv._padding_mode, conv._data_format) == (1, "zeros", "NCHW")
-    if not (plain and padding and extra):
+    if not (plain and padding and extra and conv.weight.dtype == paddle.float32):
         return None
     stride, dilation = tuple(conv._stride), tuple(conv._dilation)
     keeps_size = not transposed and stride == (1, 1) and padding == dilation == dilation[::-1]
@@ -112,9 +112,11 @@ def _max_pool(pool: nn.MaxPool2D, x: Tensor) -> Tensor | None:
 
 def _resample(
     operation: Callable[..., tensors.Operation], _: nn.Layer, x: Tensor, size: Sequence[int]
-) -> Tensor:
+) -> Tensor | None:
     if x.shape[2:] == list(size):
         return x
+    if 1 in size:  # There Paddle takes the first pixel, and not the middle one.
+        return None
     if is_view(x):
         return view(run(partial(operation, size, 1), storage_of(x))[0], x.shape[1])
     return run(partial(operation, size, 2), x)[0]

@@ -100,7 +100,7 @@ class _Primitive:
         self._memories = [
             _create("memory", "memory_create", layout, _engine(), None) for layout in self.layouts
         ]
-        self._arguments = (_Argument * len(roles))(*zip(roles, self._memories, strict=True))
+        self._arguments = (_Argument * len(roles))(*map(_Argument, roles, self._memories))
 
     def __call__(self, *arrays: np.ndarray) -> None:
         for memory, array in zip(self._memories, arrays, strict=True):

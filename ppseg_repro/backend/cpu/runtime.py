@@ -44,7 +44,8 @@ def round_up(count: int, multiple: int = LANES) -> int:
 
 
 def pointer(array: np.ndarray) -> int:
-    return ctypes.addressof(ctypes.c_char.from_buffer(array))
+    """The address of a contiguous array, sooner than `array.ctypes` gives it."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
 def empty(*shape: int) -> np.ndarray:

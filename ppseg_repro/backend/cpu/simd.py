@@ -7,7 +7,7 @@ sum and nothing is reordered, so results do not depend on what the optimiser doe
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numba
 from llvmlite import binding, ir
@@ -45,7 +45,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-Vector = Address = Any  # For annotations.
+Vector: TypeAlias = Any  # For annotations.
+Address: TypeAlias = Any
 _vector, _address, _index = VectorType(), types.CPointer(types.float32), types.int64
 
 

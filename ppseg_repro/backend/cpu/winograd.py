@@ -8,6 +8,7 @@ The input's gradient is the same convolution of the output's gradient with mirro
 filters' gradient is G'[(B' dy B) * (A x A')]G, so one pass gives both and transforms dy once.
 """
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -334,6 +335,11 @@ def _convolve(
     floor: float,
     scratch: np.ndarray,
 ) -> None:
+    """`inputs`, `outputs` and `partners` are tables from `_groups`, and the last two may be empty.
+
+    Partners are the forward pass's inputs. With them, each share of the tiles writes its own
+    gradient of the filters into `gradients`.
+    """
     for part in prange(len(scratch)):
         tile_part, panel_part = divmod(np.int64(part), job.panel_parts)
         start = len(tiles) * tile_part // job.tile_parts
@@ -378,12 +384,13 @@ def _convolve_part(
     for start in range(0, len(tiles), job.block):
         block = tiles[start : start + job.block]
         following = tiles[start + job.block : start + 2 * job.block]
-        carried = job.resident != 0 and start > 0
+        carried = job.resident != 0 and start > 0  # u and du are there from the last block.
         _transform_inputs(job, inputs, block, v, v_point, work)
         for panel in range(panel_part, panels, job.panel_parts):
             first = panel * job.panel
             low, high = first // LANES, (first + job.panel) // LANES
             u = m + POINTS * (m_point + job.resident * panel * u_point)
+            # Each panel prefetches its share of the following block's channels.
             coming = inputs[len(inputs) * panel // panels : len(inputs) * (panel + 1) // panels]
             if len(outputs):
                 if not carried:
@@ -433,9 +440,9 @@ def _plan(
     # Every thread transforms whatever is not divided, so divide the larger of tiles and filters.
     panel_parts = min(threads, panels) if not resident and tiles < 2 * outputs else 1
     tile_parts = max(1, min(threads // panel_parts, tiles // BLOCK_ROWS))
-    share = -(-tiles // tile_parts)
+    share = math.ceil(tiles / tile_parts)
     limit = max(24, 1536 // max(inputs, panel)) if resident else _TILES_PER_FILTER_TRANSFORM
-    block = runtime.round_up(-(-share // -(-share // limit)), BLOCK_ROWS)
+    block = runtime.round_up(math.ceil(share / math.ceil(share / limit)), BLOCK_ROWS)  # Even sizes.
     # Odd numbers of cache lines between rows and between points avoid conflicts in the cache.
     row = inputs | LANES if inputs > 64 else inputs
     steps = (block * row) | LANES, (inputs * panel) | LANES, (block * panel) | LANES
