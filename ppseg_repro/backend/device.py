@@ -1,10 +1,12 @@
 """Chooses where a run computes, and how."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import paddle
 
 from ppseg_repro.backend import kernels
@@ -36,10 +38,17 @@ class Device:
             return nullcontext()
         return paddle.amp.auto_cast(level=self.amp_level, dtype="float16")
 
-    def search_kernels(self, enabled: bool) -> None:
-        """Let cuDNN time its algorithms: this pays for training's one shape, not for photos."""
-        if self.is_gpu:
-            paddle.set_flags({"FLAGS_cudnn_exhaustive_search": enabled})
+    @contextmanager
+    def searching_kernels(self, enabled: bool) -> Iterator[None]:
+        """Let cuDNN time its algorithms for each new shape, which pays only if shapes repeat."""
+        if not (enabled and self.is_gpu):
+            yield
+            return
+        paddle.set_flags({"FLAGS_cudnn_exhaustive_search": True})
+        try:
+            yield
+        finally:
+            paddle.set_flags({"FLAGS_cudnn_exhaustive_search": False})
 
     def __str__(self) -> str:
         if self.is_gpu:
@@ -65,15 +74,18 @@ def select_device(
             "Use 'cpu', or install paddlepaddle-gpu and use 'gpu'."
         )
     is_gpu = name != "cpu"
-    if precision == "fp16" and not is_gpu:
-        raise UserError("--precision fp16 needs a CUDA card. Leave it out on the CPU.")
     paddle.set_device(name)
+    # Paddle's autocast turns itself off on a card without tensor cores.
+    has_fp16 = is_gpu and paddle.device.cuda.get_device_capability()[0] >= 7
+    if precision == "fp16" and not has_fp16:
+        raise UserError("--precision fp16 needs a CUDA card of compute capability 7.0 or more.")
     # Processes started by paddle.distributed.launch share their machine's cores.
     threads = threads or max(1, usable_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", 1)))
     paddle.base.core.set_num_threads(threads)
+    cv2.setNumThreads(1)  # Its pool would compete with the model's, and does not survive a fork.
     fast_kernels = not (is_gpu or stock_kernels) and kernels.available()
     if fast_kernels:
         kernels.set_threads(threads)
     return Device(
-        is_gpu, threads, fast_kernels, amp_level if is_gpu and precision != "fp32" else None
+        is_gpu, threads, fast_kernels, amp_level if has_fp16 and precision != "fp32" else None
     )

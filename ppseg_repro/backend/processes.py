@@ -1,5 +1,9 @@
 """The processes of one run under `paddle.distributed.launch`."""
 
+import os
+import time
+from collections.abc import Callable
+
 import paddle
 import paddle.distributed as dist
 
@@ -7,15 +11,30 @@ import paddle.distributed as dist
 class Processes:
     """This process's place among its peers. A plain run is a group of one."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_gpu: bool = False) -> None:
         self.count: int = dist.get_world_size()
         self.rank: int = dist.get_rank()
+        self._writer_jobs = 0
         if self.count > 1:
+            if not on_gpu:  # A CUDA build would otherwise move to the cards.
+                os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
             dist.init_parallel_env()
 
     @property
     def is_writer(self) -> bool:
         return self.rank == 0
+
+    def on_writer(self, job: Callable[[], None]) -> None:
+        """Run `job` in the writer while the others wait, however long: an exchange times out."""
+        if self.is_writer:
+            job()
+        if self.count == 1:
+            return
+        self._writer_jobs += 1
+        store = paddle.base.core.create_or_get_global_tcp_store()
+        while store.add("writer_jobs", int(self.is_writer)) < self._writer_jobs:
+            time.sleep(0.05)
+        self.any(False)  # The store lives in the writer, which must not leave before the others.
 
     def average(self, tensors: list[paddle.Tensor]) -> None:
         """Replace each tensor by its mean over the processes, in one exchange."""

@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import io
+import os
 import sys
 from collections.abc import Sequence
 
@@ -25,6 +27,8 @@ _TRAINING_STACK = {"paddle", "paddleseg", "visualdl", "cv2", "safetensors", "hug
 
 def run_command(name: str, argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # For names that it cannot encode.
     try:
         command = importlib.import_module(f"ppseg_repro.cli.{name}")
         parser = argparse.ArgumentParser(
@@ -32,7 +36,13 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
         )
         command.add_arguments(parser)
         command.run(parser.parse_args(argv))
+    except MemoryError as error:
+        cause = f"{error}".strip() or "Use smaller images or batches."
+        print(f"error: out of memory. {cause}", file=sys.stderr)
+        return 1
     except (UserError, OSError) as error:
+        if os.environ.get("PPSEG_REPRO_TRACEBACK"):
+            raise
         print(f"error: {error}", file=sys.stderr)
         return 1
     except ModuleNotFoundError as error:

@@ -1,7 +1,6 @@
 """The flags that the commands which build a model share."""
 
 import argparse
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -33,7 +32,6 @@ def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument(
         "--model_path",
-        type=Path,
         help="weights, a checkpoint or a run's folder (default: the config's shipped weights)",
     )
     add_device_arguments(parser)

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ppseg_repro.backend.startup import import_paddleseg
 from ppseg_repro.cli.model_options import add_inference_arguments, inference_recipe
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import list_files
@@ -33,6 +34,7 @@ def _probability(text: str) -> float:
 def run(args: argparse.Namespace) -> None:
     photos = list_files(args.image_path)
 
+    import_paddleseg()
     from ppseg_repro.backend.device import select_device
     from ppseg_repro.engine.prediction import predict_files
 

@@ -1,9 +1,11 @@
 """Train a model from a config."""
 
 import argparse
+import os
 from dataclasses import fields
 from pathlib import Path
 
+from ppseg_repro.backend.startup import import_paddleseg
 from ppseg_repro.cli.model_options import add_config_arguments, add_device_arguments, positive
 
 # Flags that stand for a config key, so that the saved config tells the whole recipe.
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import_paddleseg()
     from ppseg_repro.backend.device import select_device
     from ppseg_repro.engine.recipe import Recipe
     from ppseg_repro.engine.training import TrainOptions, train
@@ -49,6 +52,9 @@ def run(args: argparse.Namespace) -> None:
     opts = [
         f"{key}={given[flag]}" for flag, key in _CONFIG_FLAGS.items() if given[flag] is not None
     ]
+    schedule = Recipe(args.config, args.opts).settings.get("lr_scheduler", {})
+    if args.learning_rate and schedule.get("end_lr", 0) == schedule.get("learning_rate"):
+        opts.append(f"lr_scheduler.end_lr={args.learning_rate}")  # A constant rate stays constant.
     recipe = Recipe(args.config, [*args.opts, *opts])
     device = select_device(
         args.device, args.stock_kernels, args.threads, args.precision, args.amp_level
@@ -67,4 +73,4 @@ def _folder_of(resumed: Path | None) -> Path | None:
     """A resumed run goes on where it is."""
     from ppseg_repro.engine.checkpoints import checkpoint_to_resume
 
-    return resumed and checkpoint_to_resume(resumed).parent
+    return resumed and Path(os.path.normpath(checkpoint_to_resume(resumed) / ".."))

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from ppseg_repro.backend.startup import import_paddleseg
 from ppseg_repro.cli.model_options import add_inference_arguments, inference_recipe
 
 
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    import_paddleseg()
     from ppseg_repro.backend.device import select_device
     from ppseg_repro.engine.evaluation import describe, score_model
 
@@ -26,5 +28,6 @@ def run(args: argparse.Namespace) -> None:
     device = select_device(args.device, args.stock_kernels, args.threads)
     print(f"Scoring the {split} set on {device}.")
     result = score_model(recipe, device, args.model_path, split, save_dir)
-    print(*result.protocol["prediction"]["notes"], sep="\n", end="")
-    print(f"\n{len(result.names)} images: {describe(result)}\nWrote {save_dir / 'metrics.json'}.")
+    for note in result.protocol["prediction"]["notes"]:
+        print(note)
+    print(f"{len(result.names)} images: {describe(result)}\nWrote {save_dir / 'metrics.json'}.")

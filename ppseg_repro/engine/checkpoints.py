@@ -1,6 +1,7 @@
 """A run's folder: `iter_N/` checkpoints and `best_model/`, each written whole or not at all."""
 
 import json
+import os
 import pickle
 import re
 import shutil
@@ -26,7 +27,9 @@ Arrays = Mapping[str, NDArray[Any]]
 
 
 def arrays_of(tensors: Mapping[str, Any]) -> Arrays:
-    return {name: np.array(tensor) for name, tensor in tensors.items()}
+    """Copies on the host, with float16 widened: a checkpoint is the same at any precision."""
+    arrays = ((name, np.array(tensor)) for name, tensor in tensors.items())
+    return {name: a.astype(np.float32) if a.dtype == np.float16 else a for name, a in arrays}
 
 
 def write_checkpoint(folder: Path, files: Mapping[str, Arrays], state: Mapping[str, Any]) -> None:
@@ -36,15 +39,20 @@ def write_checkpoint(folder: Path, files: Mapping[str, Arrays], state: Mapping[s
         for name, arrays in files.items():
             with (temporary / name).open("wb") as stream:
                 pickle.dump(dict(arrays), stream, protocol=4)
-        write_json(temporary / STATE, {"format_version": FORMAT_VERSION, **state})
+        write_checkpoint_state(temporary, state)
+
+
+def write_checkpoint_state(folder: Path, state: Mapping[str, Any]) -> None:
+    write_json(folder / STATE, {"format_version": FORMAT_VERSION, **state})
 
 
 def read_checkpoint_state(folder: Path) -> dict[str, Any]:
     with reading(folder / STATE, "a checkpoint's state"):
         state: dict[str, Any] = json.loads((folder / STATE).read_bytes())
-    if state.get("format_version") != FORMAT_VERSION:
+        version = state["format_version"]
+    if version != FORMAT_VERSION:
         raise UserError(
-            f"{folder} has format version {state.get('format_version')}, and this release reads "
+            f"{folder} has format version {version}, and this release reads "
             f"{FORMAT_VERSION}. Upgrade ppseg-repro."
         )
     return state
@@ -69,9 +77,7 @@ def checkpoint_to_resume(path: Path) -> Path:
 
 def weights_in(path: Path) -> Path:
     """The weights file meant by a file, a checkpoint, or a run's folder (its best model)."""
-    if (path / BEST).is_dir():
-        path /= BEST
-    return path / MODEL if path.is_dir() else path
+    return [path, *saved_models(path)][-1] / MODEL if path.is_dir() else path
 
 
 def recorded_threshold(weights: Path | None) -> float:
@@ -89,10 +95,10 @@ def saved_models(run: Path) -> list[Path]:
 
 def discard(folder: Path) -> None:
     """Delete a checkpoint, hiding it first so that a half-deleted one is never resumed."""
-    shutil.rmtree(folder.rename(folder.with_name(TEMPORARY_PREFIX + folder.name)))
+    shutil.rmtree(folder.rename(folder.with_name(TEMPORARY_PREFIX + os.urandom(6).hex())))
 
 
 def remove_leftovers(run: Path) -> None:
     """Delete what a killed save left behind."""
-    for path in run.glob(TEMPORARY_PREFIX + "*"):
+    for path in run.glob(TEMPORARY_PREFIX + "[0-9a-f]" * 12 + "*"):
         shutil.rmtree(path) if path.is_dir() else path.unlink()

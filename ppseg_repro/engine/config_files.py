@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from paddleseg.cvlibs import manager
-from paddleseg.cvlibs.config import merge_config_dicts
 
-import ppseg_repro.components  # noqa: F401
+from ppseg_repro.engine.builder import check_components
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.yaml_files import parse_yaml, read_yaml, refuse_unknown
 from ppseg_repro.paths import CONFIGS
@@ -17,15 +16,15 @@ from ppseg_repro.paths import CONFIGS
 Settings = dict[str, Any]
 
 DATASET_KEYS = ("train_dataset", "val_dataset", "test_dataset")
-_COUNTS = ("batch_size", "iters", "save_interval")
+_LOWEST = {"batch_size": 1, "iters": 1, "save_interval": 1, "seed": 0}
 _COMPONENTS = (*DATASET_KEYS, "model", "metric", "optimizer", "lr_scheduler")
 _SECTIONS = (*_COMPONENTS, "loss", "test_config", "own_data")
-_KEYS = (*_COUNTS, *_SECTIONS, "seed")
+_INHERITED = "_inherited_"
 
 
 def find_config(name: str | Path, beside: Path = Path()) -> Path:
     """The file at `name`, or else the bundled config of that name."""
-    written = Path(str(name).replace("\\", "/"))
+    written = Path(str(name).replace("\\", "/")).expanduser()
     if (beside / written).is_file():
         return beside / written
     inside = written.relative_to("configs") if written.parts[:1] == ("configs",) else written
@@ -38,30 +37,49 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
 
 def load_settings(path: Path, opts: Sequence[str] = ()) -> Settings:
     """The resolved config. Each of `opts` is `dotted.key=value`."""
-    # The round trip unties sections that share a YAML anchor, so an override changes only one.
-    settings: Settings = json.loads(json.dumps(_inherit(path, ()), default=str))
+    settings = _plain(_inherit(path, ()))
     for option in opts:
         _override(settings, option)
-    settings = {key: value for key, value in settings.items() if value is not None}
-    _check(settings, path)
-    if "own_data" in settings:
-        _use_own_data(settings)
+    try:
+        refuse_unknown(settings, (*_LOWEST, *_SECTIONS), "a config key")
+        settings = {key: value for key, value in settings.items() if value is not None}
+        _check(settings)
+        if "own_data" in settings:
+            _use_own_data(settings)
+            _check(settings)
+    except UserError as error:
+        # Far from any known key, it is more likely left over from a base's type than mistyped.
+        left_over = "is not a setting" in str(error) and "Known:" in str(error)
+        hint = f" To drop a base's keys, put `{_INHERITED}: false` in the section." * left_over
+        raise UserError(f"{path}: {error}{hint}") from None
     return settings
+
+
+def _plain(value: Any) -> Any:
+    """A copy that JSON can hold, in which sections that shared a YAML anchor are separate."""
+
+    def unmarked(section: Settings) -> Settings:
+        return {key: item for key, item in section.items() if key != _INHERITED}
+
+    return json.loads(json.dumps(value, default=str), object_hook=unmarked)
 
 
 def _inherit(path: Path, children: tuple[Path, ...]) -> Settings:
     if path.resolve() in children:
         raise UserError(f"{path} inherits from itself through _base_.")
     settings = read_yaml(path)
-    bases = settings.pop("_base_", [])
+    bases = settings.pop("_base_", None) or []
     for base in bases if isinstance(bases, list) else [bases]:
         inherited = _inherit(find_config(base, path.parent), (*children, path.resolve()))
-        inherited = {key: value for key, value in inherited.items() if value is not None}
-        settings = merge_config_dicts(settings, inherited)
-    for section in settings.values():
-        if isinstance(section, dict):
-            section.pop("_inherited_", None)
+        settings = _merge(settings, _plain(inherited))
     return settings
+
+
+def _merge(child: Any, base: Any) -> Any:
+    """PaddleSeg's rule: sections merge key by key, unless marked `_inherited_: false`."""
+    if isinstance(child, dict) and isinstance(base, dict) and child.get(_INHERITED, True):
+        return base | {key: _merge(value, base.get(key)) for key, value in child.items()}
+    return child
 
 
 def _override(settings: Settings, option: str) -> None:
@@ -70,7 +88,7 @@ def _override(settings: Settings, option: str) -> None:
         raise UserError(f"--opts takes key=value, such as batch_size=2, not '{option}'.")
     try:
         value = ast.literal_eval(text)  # PaddleSeg's forms: None, and lists without brackets.
-    except (ValueError, SyntaxError):
+    except (SyntaxError, TypeError, ValueError):
         value = parse_yaml(text, f"--opts {option}")
     *parents, last = dotted.split(".")
     section: Any = settings
@@ -79,37 +97,44 @@ def _override(settings: Settings, option: str) -> None:
             section = (
                 section[int(key)] if isinstance(section, list) else section.setdefault(key, {})
             )
-        index = int(last) if isinstance(section, list) else last
-        section[index] = list(value) if isinstance(value, tuple) else value
+        section[int(last) if isinstance(section, list) else last] = _plain(value)
     except (AttributeError, IndexError, TypeError, ValueError):
         raise UserError(f"--opts {option}: the config has no place named {dotted}.") from None
 
 
-def _check(settings: Settings, path: Path) -> None:
-    refuse_unknown(settings, _KEYS, f"a config key ({path})")
+def _check(settings: Settings) -> None:
     for key, value in settings.items():
-        if key in _COUNTS and (type(value) is not int or value < 1):
-            raise UserError(f"{path}: {key} must be a whole number above 0, not {value!r}.")
-        if key == "seed" and (type(value) is not int or value < 0):
-            raise UserError(f"{path}: seed must be a whole number from 0 up, not {value!r}.")
+        if key in _LOWEST and (type(value) is not int or value < _LOWEST[key]):
+            raise UserError(f"{key} must be a whole number from {_LOWEST[key]} up, not {value!r}.")
         if key in _SECTIONS and not isinstance(value, dict):
-            raise UserError(f"{path}: {key} must hold 'key: value' lines, not {value!r}.")
-        if key in _COMPONENTS and "type" not in value:
-            raise UserError(f"{path}: {key} has no 'type'.")
+            raise UserError(f"{key} must hold 'key: value' lines, not {value!r}.")
+    # Under own_data, a data set's section may hold just its transforms.
+    typeless = DATASET_KEYS if "own_data" in settings else ()
+    for key in (key for key in _COMPONENTS if key in settings):
+        if key in typeless and "type" not in settings[key]:
+            refuse_unknown(settings[key], ["transforms"], f"a setting of {key} beside own_data")
+        elif not isinstance(settings[key].get("type"), str):
+            raise UserError(f"{key} has no 'type' among {', '.join(settings[key])}.")
+        elif key in (*DATASET_KEYS, "model"):
+            check_components({key: settings[key]})
+    refuse_unknown(settings.get("loss", {}), ("types", "coef"), "a setting of loss")
+    check_components(settings.get("loss", {}), "loss.")
 
 
 def _use_own_data(settings: Settings) -> None:
     """Swap the data sets for the user's, keeping the recipe's task and transforms."""
-    test = settings.pop("test_dataset", {})
+    own, test = settings.pop("own_data"), settings.pop("test_dataset", {})
+    if misplaced := {"mode", "transforms"}.intersection(own):
+        raise UserError(f"{min(misplaced)} belongs in train_dataset or val_dataset, not own_data.")
     train, val = settings.get("train_dataset", {}), settings.get("val_dataset", test)
     replaced = manager.DATASETS.components_dict.get(train.get("type"))
     task = train.get("task", getattr(replaced, "TASK", "masks"))
-    source = {"type": "FolderDataset", "task": task, **settings.pop("own_data")}
+    source = {"type": "ListDataset" if "train_path" in own else "FolderDataset", "task": task} | own
     sections = {"train": train, "val": val}
-    if {"test_images", "test_path"}.intersection(source):
+    if {"test_images", "test_masks", "test_path"}.intersection(own):
         sections["test"] = val
     for mode, section in sections.items():
         transforms = section.get("transforms", [])
         settings[f"{mode}_dataset"] = {**source, "mode": mode, "transforms": transforms}
-    if "num_classes" in source:
-        settings.get("model", {})["num_classes"] = source["num_classes"]
+    if "num_classes" in own:
+        settings.get("model", {})["num_classes"] = own["num_classes"]

@@ -21,11 +21,13 @@ def evaluate(predictor: Predictor, dataset: Any, scorer: Scorer) -> Result:
 
 
 def score_model(
-    recipe: Recipe, device: Device, model_path: Path | None, split: str, folder: Path
+    recipe: Recipe, device: Device, model_path: str | Path | None, split: str, folder: Path
 ) -> Result:
     """Score trained weights on a recipe's "val" or "test" set, and write the result."""
     predictor = recipe.predictor(device, model_path)
     dataset, scorer = recipe.dataset(split), recipe.scorer()
+    if "transforms" in recipe.settings[f"{split}_dataset"]:
+        predictor.preprocessing = recipe.transforms(split)
     result = evaluate(predictor, dataset, scorer)
     prediction = {
         "config": recipe.path.stem,

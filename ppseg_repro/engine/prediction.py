@@ -1,17 +1,26 @@
 """Runs a predictor over files and writes its pictures."""
 
+import zlib
 from collections.abc import Collection, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image, PngImagePlugin
 from tqdm import tqdm
 
 from ppseg_repro.engine.predictor import Predictor
+from ppseg_repro.engine.tiles import WHOLE_PIXELS
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.images import read_photo, write_image
-from ppseg_repro.reports.pictures import cut_out, overlay, quantise
+from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.images import read_photo
+from ppseg_repro.reports.pictures import class_colours, cut_out, overlay, quantise
+
+_MARK = ("Software", "ppseg-repro predict")
+"""In each picture's header. A file without it is somebody's data, and is never replaced."""
+_HEADER_BYTES = 1024
 
 
 def predict_files(
@@ -22,47 +31,74 @@ def predict_files(
     bits: int = 8,
 ) -> list[str]:
     """Write `<stem>.png`, and each of `extras` in a subfolder. Return why any photos failed."""
-    _protect_inputs(photos, [save_dir, *(save_dir / extra for extra in extras)])
-    failures = []
-    for stem, path in tqdm(photos.items(), "predicting", unit="photo", disable=None):
-        try:
-            photo = read_photo(path)
-            probabilities = predictor(photo)
-        except (UserError, OSError) as error:
-            failures.append(str(error) if path.name in str(error) else f"{path}: {error}")
-            continue
-        for folder, picture in _pictures(predictor, photo, probabilities, extras, bits).items():
-            write_image(save_dir / folder / f"{stem}.png", picture)
+    for folder in (save_dir, *(save_dir / extra for extra in extras)):
+        _protect_files(photos, folder)
+    failures, writing = [], Future[None]()
+    writing.set_result(None)
+    with ThreadPoolExecutor(1) as writer:
+        for stem, path in tqdm(photos.items(), "predicting", unit="photo", disable=None):
+            try:
+                pictures = _pictures(predictor, read_photo(path), extras, bits)
+            except (UserError, OSError) as error:
+                failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+                continue
+            writing.result()
+            writing = writer.submit(_write, pictures, save_dir, stem)
+            if pictures[""].width * pictures[""].height > WHOLE_PIXELS:
+                writing.result()  # Two large photos' pictures are not held at once.
+            del pictures
+        writing.result()
     return failures
 
 
 def _pictures(
-    predictor: Predictor,
-    photo: NDArray[np.uint8],
-    probabilities: NDArray[np.float32],
-    extras: Collection[str],
-    bits: int,
-) -> dict[str, NDArray[Any]]:
+    predictor: Predictor, photo: NDArray[np.uint8], extras: Collection[str], bits: int
+) -> dict[str, Image.Image]:
+    """Each picture, by its subfolder."""
+    probabilities = predictor(photo)
     binary = probabilities.ndim == 2
-    pictures = {"": quantise(probabilities, bits) if binary else predictor.mask(probabilities)}
-    if {"mask", "overlay"}.intersection(extras):
-        mask = predictor.mask(probabilities)
-        if "mask" in extras:
-            pictures["mask"] = quantise(mask) if binary else mask
-        if "overlay" in extras:
-            pictures["overlay"] = overlay(photo, mask)
+    needs_mask = not binary or {"mask", "overlay"}.intersection(extras)
+    mask: Any = predictor.mask(probabilities) if needs_mask else None
+    pictures = {"": Image.fromarray(quantise(probabilities, bits) if binary else mask)}
+    if not binary:
+        pictures[""].putpalette(class_colours().tobytes())
+    if "mask" in extras:
+        pictures["mask"] = Image.fromarray(quantise(mask) if binary else mask)
+    if "overlay" in extras:
+        pictures["overlay"] = Image.fromarray(overlay(photo, mask))
     if "cutout" in extras:
-        pictures["cutout"] = cut_out(photo, probabilities if binary else 1 - probabilities[0])
+        opacity = probabilities if binary else 1 - probabilities[0]
+        pictures["cutout"] = Image.fromarray(cut_out(photo, opacity))
     return pictures
 
 
-def _protect_inputs(photos: Mapping[str, Path], folders: list[Path]) -> None:
-    """Keep results out of the photos' own folder, where they would replace or pass for photos."""
+def _write(pictures: Mapping[str, Image.Image], save_dir: Path, stem: str) -> None:
+    header = PngImagePlugin.PngInfo()
+    header.add_text(*_MARK)
+    for folder, picture in pictures.items():
+        with atomic_path(save_dir / folder / f"{stem}.png") as temporary:
+            picture.save(temporary, pnginfo=header, compress_level=1, compress_type=zlib.Z_RLE)
+
+
+def _protect_files(photos: Mapping[str, Path], folder: Path) -> None:
+    """Refuse to replace anything but earlier predictions, or to mix maps in with photos."""
+    if not folder.exists():
+        return
     homes = {home for path in photos.values() for home in (path.parent, path.resolve().parent)}
-    for folder in filter(Path.is_dir, folders):
-        beside_photos = any(folder.samefile(home) for home in homes)
-        harmless = len(photos) == 1 and not any(
-            (folder / f"{stem}.png").exists() for stem in photos
-        )
-        if beside_photos and not harmless:
-            raise UserError(f"{folder} holds the input photos. Choose another --save_dir.")
+    if len(photos) > 1 and any(folder.samefile(home) for home in homes):
+        raise UserError(f"{folder} holds the input photos. Choose another --save_dir.")
+    for stem, photo in photos.items():
+        output = folder / f"{stem}.png"
+        if output.exists() and (not _is_marked(output) or _is_same_file(output, photo)):
+            raise UserError(
+                f"{output} is an input, or was not written by predict. Choose another --save_dir."
+            )
+
+
+def _is_marked(path: Path) -> bool:
+    with path.open("rb") as file:
+        return "\0".join(_MARK).encode() in file.read(_HEADER_BYTES)
+
+
+def _is_same_file(output: Path, photo: Path) -> bool:
+    return photo.exists() and output.samefile(photo)

@@ -9,10 +9,16 @@ import cv2
 import numpy as np
 import paddle
 from numpy.typing import NDArray
+from paddleseg.transforms import LimitLong, Normalize, Resize, ResizeByLong, ResizeByShort
+from PIL import Image
 
-from ppseg_repro.engine.tiles import Floats, run_tiled
+from ppseg_repro.data.pipeline import Item, Transform, apply_transforms
+from ppseg_repro.engine.faults import Diverged, explained
+from ppseg_repro.engine.tiles import TILE, WHOLE_PIXELS, Floats, empty_scores, run_tiled
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.images import MAX_PIXELS, as_photo
+
+_RESIZES = (Resize, ResizeByLong, ResizeByShort, LimitLong)
 
 
 @dataclass(frozen=True)
@@ -25,8 +31,10 @@ class Augmentation:
 
     def __post_init__(self) -> None:
         scales = np.atleast_1d(self.scales).tolist()
-        if not scales or not all(isinstance(each, int | float) and each > 0 for each in scales):
-            raise UserError(f"scales must be numbers above 0, not {self.scales}.")
+        if not scales or not all(
+            isinstance(each, int | float) and 0 < each < 100 for each in scales
+        ):
+            raise UserError(f"scales must be numbers between 0 and 100, not {self.scales}.")
         object.__setattr__(self, "scales", [float(each) for each in scales])
 
     def flips(self) -> list[tuple[int, ...]]:
@@ -44,6 +52,7 @@ class Predictor:
     augmentation: Augmentation = field(default_factory=Augmentation)
     threshold: float = 0.5
     binarise: Callable[[NDArray[Any], float], NDArray[Any]] = np.greater_equal
+    tile: int = TILE
 
     def __call__(self, photo: NDArray[Any]) -> Floats:
         """H×W foreground probabilities, or classes×H×W for more than two classes."""
@@ -54,8 +63,6 @@ class Predictor:
         for scale, axes in views[1:]:
             total += self._view(image, scale, axes)
         total /= len(views)
-        if not np.isfinite(total).all():
-            raise UserError("The model gave values that are not finite. Its weights have diverged.")
         scores = _restore(total, shown)
         np.clip(scores, 0, 1, out=scores)
         return scores[0] if len(scores) == 1 else scores
@@ -77,48 +84,80 @@ class Predictor:
         }
 
     def _preprocess(self, photo: NDArray[np.uint8]) -> tuple[Floats, list[Any]]:
-        data: dict[str, Any] = {"img": photo.astype(np.float32), "trans_info": [], "gt_fields": []}
-        for transform in self.preprocessing:
-            before, steps = data["img"].shape[:2], len(data["trans_info"])
-            data = transform(data)
-            if data["img"].shape[:2] != before and len(data["trans_info"]) == steps:
-                raise UserError(
-                    f"{type(transform).__name__} cannot be undone, so it has no place among "
-                    "the transforms of val_dataset or test_dataset."
-                )
-        return data["img"], data["trans_info"]
+        """The model's channels×H×W input, and the steps by which its size came about."""
+        with explained("The test-time transforms fail"):
+            transforms = [_undoable(each) for each in self.preprocessing]
+            photo, steps = _shrink_smoothly(photo, self.preprocessing)
+            item = apply_transforms(transforms[len(steps) :], photo)
+        return item["img"], steps + item["trans_info"]
 
     def _view(self, image: Floats, scale: float, axes: tuple[int, ...]) -> Floats:
-        size = image.shape[:2]
-        height, width = (max(1, int(side * scale + 0.5)) for side in size)
+        height, width = (max(1, int(side * scale + 0.5)) for side in image.shape[1:])
         if height * width > MAX_PIXELS:
             raise UserError(
                 f"At scale {scale} the image is {width}×{height}, "
                 f"past the limit of {MAX_PIXELS // 10**6} megapixels."
             )
-        scaled = image if (height, width) == size else cv2.resize(image, (width, height))
-        scores = run_tiled(
-            lambda tile: _probabilities(self._logits(tile)[0]), np.flip(scaled, axes)
-        )
-        return _resize(np.flip(scores, [axis + 1 for axis in axes]), size)
+        flipped = [axis + 1 for axis in axes]
+        view = np.flip(_resize(image, (height, width)), flipped)
+        scores = run_tiled(lambda tile: _probabilities(self._logits(tile)[0]), view, self.tile)
+        return _resize(np.flip(scores, flipped), image.shape[1:])
 
     def _logits(self, image: Floats) -> list[paddle.Tensor]:
-        batch = np.ascontiguousarray(image.transpose(2, 0, 1)[None], np.float32)
-        with paddle.no_grad():
-            return self.model(paddle.to_tensor(batch))
+        height, width = image.shape[1:]
+        with explained(f"The model fails on {width}×{height} pixels"), paddle.no_grad():
+            return self.model(paddle.to_tensor(np.ascontiguousarray(image[None])))
+
+
+def _undoable(transform: Transform) -> Transform:
+    """`transform`, refusing a change of size that it does not note, such as a crop."""
+
+    def checked(item: Item) -> Item:
+        size, steps = item["img"].shape[:2], len(item["trans_info"])
+        item = transform(item)
+        if item["img"].shape[:2] != size and len(item["trans_info"]) == steps:
+            raise UserError(
+                f"{type(transform).__name__} cannot be undone, so it has no place among "
+                "the transforms of val_dataset or test_dataset."
+            )
+        return item
+
+    return transform if isinstance(transform, Normalize) else checked
+
+
+def _shrink_smoothly(
+    photo: NDArray[np.uint8], transforms: Sequence[Transform]
+) -> tuple[NDArray[np.uint8], list[Any]]:
+    """Do a large photo's first resize by averaging: interpolation would skip most of its pixels."""
+    is_large = photo.shape[0] * photo.shape[1] > WHOLE_PIXELS
+    if not (is_large and transforms and isinstance(transforms[0], _RESIZES)):
+        return photo, []
+    height, width = transforms[0]({"img": photo, "trans_info": []})["img"].shape[:2]
+    if 2 * height > photo.shape[0] and 2 * width > photo.shape[1]:
+        return photo, []
+    small = Image.fromarray(photo).resize((width, height), Image.Resampling.BOX)
+    return np.array(small), [("resize", photo.shape[:2])]
 
 
 def _probabilities(logits: paddle.Tensor) -> Floats:
     """Softmax over classes×H×W. Of two classes, only the foreground is kept."""
     scores = logits.astype("float32").numpy()[0]
-    scores = np.exp(scores - scores.max(axis=0))
-    return (scores[1:] if len(scores) == 2 else scores) / scores.sum(axis=0)
+    if not np.isfinite(scores).all():
+        raise Diverged("The model gave values that are not finite. Its weights have diverged.")
+    with np.errstate(over="ignore"):
+        if len(scores) == 2:
+            return 1 / (1 + np.exp(scores[:1] - scores[1:]))
+        scores = np.exp(scores - scores.max(axis=0))
+        return scores / scores.sum(axis=0)
 
 
-def _resize(scores: Floats, size: Sequence[int]) -> Floats:
-    if scores.shape[1:] == tuple(size):
-        return np.ascontiguousarray(scores)
-    return np.stack([cv2.resize(each, (size[1], size[0])) for each in scores])
+def _resize(planes: Floats, size: Sequence[int]) -> Floats:
+    if planes.shape[1:] == tuple(size):
+        return np.ascontiguousarray(planes)
+    resized = empty_scores(len(planes), *size)
+    for plane, target in zip(planes, resized, strict=True):
+        cv2.resize(plane, (size[1], size[0]), target)
+    return resized
 
 
 def _restore(scores: Floats, trans_info: list[Any]) -> Floats:

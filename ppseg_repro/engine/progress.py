@@ -1,7 +1,8 @@
 """The training log: losses, speed and time left."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 
 import paddle
@@ -23,9 +24,14 @@ class Progress:
         self._reading = 0.0
         self._started = time.perf_counter()
 
-    def add(self, losses: paddle.Tensor, reading_seconds: float) -> None:
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self._reading += time.perf_counter() - started
+
+    def add(self, losses: paddle.Tensor) -> None:
         self._losses.append(losses)
-        self._reading += reading_seconds
 
     def mean_losses(self) -> paddle.Tensor:
         return paddle.stack(self._losses).mean(axis=0)

@@ -1,5 +1,6 @@
 """A config and the things built from it."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,15 +10,19 @@ import paddle
 
 from ppseg_repro.backend.device import Device
 from ppseg_repro.engine import checkpoints
-from ppseg_repro.engine.builder import StrictBuilder, construct
+from ppseg_repro.engine.builder import StrictBuilder, check_arguments, construct
 from ppseg_repro.engine.config_files import DATASET_KEYS, find_config, load_settings
+from ppseg_repro.engine.faults import explained
 from ppseg_repro.engine.predictor import Augmentation, Predictor
+from ppseg_repro.engine.pretrained import load_with_new_heads, locate
 from ppseg_repro.engine.weights import load_weights
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.metrics.base import Scorer
 from ppseg_repro.metrics.registry import scorer_class
 from ppseg_repro.paths import CONFIGS, WEIGHTS
+
+_PADDLE_END_RATE = 1e-4
 
 
 class Recipe:
@@ -28,6 +33,7 @@ class Recipe:
         self.settings = load_settings(self.path, opts or ())
         self._builder = StrictBuilder(self.settings)
         self.config = self._builder.config
+        self.augmentation = _augmentation(self.settings.get("test_config", {}))
 
     def require(self, key: str) -> Any:
         """A top-level setting that the job cannot do without."""
@@ -38,12 +44,17 @@ class Recipe:
     def build_model(self, pretrained: bool = True) -> paddle.nn.Layer:
         """A new model. Without `pretrained`, the config's starting weights are not loaded."""
         section = {"num_classes": self.num_classes, **self.require("model")}
-        if not pretrained:
-            section = _untrained(section)
-        elif start := section.get("pretrained"):
-            # Weights for the whole model make the backbone's own a needless download.
-            section = {**_untrained(section), "pretrained": _weights_named(str(start))}
-        return self._builder.build_component(section)
+        their_classes = section.pop("pretrained_classes", None)
+        start = section.get("pretrained") if pretrained else None
+        # Weights for the whole model make the backbone's own a needless download.
+        section = section if pretrained and not start else _untrained(section)
+        model = self._builder.build_component(section)
+        if start and their_classes:
+            original = self._builder.build_component(section | {"num_classes": their_classes})
+            load_with_new_heads(model, original, locate(start))
+        elif start:
+            _load_to_fine_tune(model, locate(start), self.num_classes)
+        return model
 
     @property
     def num_classes(self) -> int:
@@ -59,12 +70,12 @@ class Recipe:
     def loss(self) -> dict[str, list[Any]]:
         """PaddleSeg's form: a loss in `types` and a weight in `coef` for each model output."""
         section = self.require("loss")
-        refuse_unknown(section, ("types", "coef"), "a setting of loss")
         types, coef = section.get("types"), section.get("coef")
-        if not (
-            isinstance(types, list) and isinstance(coef, list) and len(types) in (1, len(coef))
-        ):
-            raise UserError(f"{self.path}: loss needs a list 'coef', and one type or one for each.")
+        numbers = isinstance(coef, list) and all(isinstance(each, int | float) for each in coef)
+        if not (types and coef and numbers and len(types) in (1, len(coef))):
+            raise UserError(
+                f"{self.path}: loss needs a list of numbers 'coef', and one of 'types' for each."
+            )
         losses = [self._builder.build_component(each) for each in types]
         for loss in (part for each in losses for part in getattr(each, "losses", [each])):
             if hasattr(loss, "fit"):
@@ -77,19 +88,13 @@ class Recipe:
 
     def build_optimizer(self, model: paddle.nn.Layer) -> paddle.optimizer.Optimizer:
         """An optimiser for `model`, with the config's learning rate schedule."""
-        self.require("lr_scheduler")
         self.require("iters")
-        names = [name for name, _ in model.named_parameters()]
-        for group in self.require("optimizer").get("custom_cfg") or []:
-            refuse_unknown(group, ("name", "lr_mult", "weight_decay_mult"), "a custom_cfg setting")
-            if not any(str(group.get("name")) in name for name in names):
-                raise UserError(f"{self.path}: custom_cfg's {group} matches no parameter's name.")
-        builder = StrictBuilder(self.settings)
-        builder.__dict__["model"] = model  # Where SegBuilder caches the model it optimises.
-        try:
+        with explained(f"{self.path}: optimizer or lr_scheduler is wrong"):
+            _check_groups(self.require("optimizer").get("custom_cfg") or [], model)
+            _check_schedule(self.require("lr_scheduler"))
+            builder = StrictBuilder(self.settings)
+            builder.__dict__["model"] = model  # Where SegBuilder caches the model it optimises.
             return builder.optimizer
-        except (AssertionError, KeyError, RuntimeError) as error:
-            raise UserError(f"{self.path}: optimizer or lr_scheduler is wrong: {error}") from None
 
     @cached_property
     def train_dataset(self) -> Any:
@@ -103,6 +108,8 @@ class Recipe:
                 f"{self.path}: the model has {self.num_classes} classes and "
                 f"{split}_dataset has {dataset.num_classes}. Set the same num_classes in both."
             )
+        if split == "train" and dataset.mode in ("val", "test"):
+            raise UserError(f"{self.path}: train_dataset's mode must be train or trainval.")
         if split != "train" and not hasattr(dataset, "samples"):
             raise UserError(
                 f"{self.path}: {type(dataset).__name__} cannot be scored. "
@@ -112,26 +119,25 @@ class Recipe:
 
     @cached_property
     def preprocessing(self) -> list[Any]:
-        """The transforms that come before the model at test time."""
-        section = self.settings.get("val_dataset") or self.require("test_dataset")
-        return [self._builder.build_component(each) for each in section.get("transforms") or []]
+        """The transforms before the model, for any photo: val_dataset's, as in PaddleSeg."""
+        return self.transforms("val" if "val_dataset" in self.settings else "test")
+
+    def transforms(self, split: str) -> list[Any]:
+        """The transforms of the "val" or "test" set."""
+        sections = self.require(f"{split}_dataset").get("transforms") or []
+        if random := [each["type"] for each in sections if each["type"].startswith("Random")]:
+            raise UserError(f"{self.path}: {random[0]} is for training, not for {split}_dataset.")
+        return [self._builder.build_component(each) for each in sections]
 
     def scorer(self) -> Scorer:
         """A new, empty scorer for the task."""
         arguments = dict(self.settings.get("metric", {"type": "MaskScorer"}))
         return construct(scorer_class(arguments.pop("type")), arguments)
 
-    @property
-    def augmentation(self) -> Augmentation:
-        """The scales and flips that `test_config` asks for."""
-        section = dict(self.settings.get("test_config", {}))
-        refuse_unknown(section, ("aug_eval", *Augmentation.__dataclass_fields__), "in test_config")
-        return Augmentation(**section) if section.pop("aug_eval", True) else Augmentation()
-
     def weights_path(self, model_path: str | Path | None) -> Path | None:
         """The given weights, or else those shipped for this very config file."""
         if model_path is not None:
-            return checkpoints.weights_in(Path(model_path))
+            return locate(model_path)
         # A config that inherits from a bundled one was trained on something else.
         shipped = WEIGHTS / f"{self.path.stem}.safetensors"
         return shipped if self.path.resolve().parent == CONFIGS and shipped.is_file() else None
@@ -164,16 +170,46 @@ class Recipe:
         )
 
 
-def _untrained(section: dict[str, Any]) -> dict[str, Any]:
-    return {
-        key: None
-        if key == "pretrained"
-        else _untrained(value)
-        if isinstance(value, dict)
-        else value
-        for key, value in section.items()
-    }
+def _augmentation(test_config: dict[str, Any]) -> Augmentation:
+    """The scales and flips that `test_config` asks for."""
+    check_arguments(Augmentation, test_config, aug_eval=True)
+    section = dict(test_config)
+    return construct(Augmentation, section) if section.pop("aug_eval", True) else Augmentation()
 
 
-def _weights_named(name: str) -> str:
-    return str(checkpoints.weights_in(Path(name))) if Path(name).is_dir() else name
+def _untrained(section: Any) -> Any:
+    if not isinstance(section, dict):
+        return section
+    return {key: None if key == "pretrained" else _untrained(item) for key, item in section.items()}
+
+
+def _load_to_fine_tune(model: paddle.nn.Layer, path: Path, num_classes: int) -> None:
+    try:
+        load_weights(model, path)
+    except UserError as error:
+        if num_classes == 2 or "misshapen" not in str(error):
+            raise
+        raise UserError(
+            f"{error} If they were trained for other classes, give their number as "
+            "model.pretrained_classes."
+        ) from None
+
+
+def _check_groups(groups: list[dict[str, Any]], model: paddle.nn.Layer) -> None:
+    names = [name for name, _ in model.named_parameters()]
+    for group in groups:
+        refuse_unknown(group, ("name", "lr_mult", "weight_decay_mult"), "a custom_cfg setting")
+        if not any(group["name"] in name for name in names):
+            raise UserError(f"custom_cfg's '{group['name']}' is in no parameter's name.")
+
+
+def _check_schedule(section: dict[str, Any]) -> None:
+    refuse_unknown([section["type"]], paddle.optimizer.lr.__all__, "a type for lr_scheduler")
+    schedule = getattr(paddle.optimizer.lr, section["type"])
+    check_arguments(schedule, section, type=None, warmup_iters=0, warmup_start_lr=0)
+    rate = section.get("learning_rate", 1)
+    if not (isinstance(rate, int | float) and 0 < rate < math.inf):
+        raise UserError(f"learning_rate must be a number above 0, not {rate!r}.")
+    end = section.get("end_lr", _PADDLE_END_RATE) if section["type"] == "PolynomialDecay" else 0
+    if end > rate:
+        raise UserError(f"The rate would rise from {rate} to {end}. Lower lr_scheduler.end_lr.")

@@ -7,6 +7,7 @@ from typing import Any
 
 import yaml
 from filelock import FileLock, Timeout
+from paddleseg.utils.utils import NoAliasDumper
 
 from ppseg_repro.engine import checkpoints
 from ppseg_repro.engine.config_files import Settings
@@ -14,6 +15,9 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_text
 
 CONFIG = "config.yml"
+_HEADER = "# The resolved config of this run, written by ppseg-repro train.\n"
+_LOCK_SECONDS = 1
+"""Time for the workers of a killed run to follow it."""
 
 
 @contextmanager
@@ -21,36 +25,53 @@ def locked(run: Path) -> Iterator[None]:
     """Keep a second run out of the folder."""
     run.mkdir(parents=True, exist_ok=True)
     try:
-        lock = FileLock(run / ".lock").acquire(timeout=0)
+        lock = FileLock(run / ".lock").acquire(timeout=_LOCK_SECONDS)
     except Timeout:
         raise UserError(f"Another run is writing to {run}. Choose another --save_dir.") from None
     with lock:
         yield
 
 
+def holds(run: Path, checkpoint: Path | None) -> bool:
+    return checkpoint is not None and checkpoint.resolve().parent == run.resolve()
+
+
 def models_in_the_way(run: Path, resumed: Path | None) -> list[Path]:
-    """The saved models that this run would replace."""
-    if resumed is None or resumed.resolve().parent != run.resolve():
-        return checkpoints.saved_models(run)
-    saved = checkpoints.list_checkpoints(run)
-    return saved[[path.name for path in saved].index(resumed.resolve().name) + 1 :]
+    """The saved models that this run would replace: all, or those after the resumed one."""
+    saved = checkpoints.saved_models(run)
+    if resumed is None or not holds(run, resumed):
+        return saved
+    return [path for path in saved if _iteration(path) > _iteration(resumed)]
 
 
-def refuse_to_overwrite(run: Path, resumed: Path | None) -> None:
+def _iteration(folder: Path) -> int:
+    return int(checkpoints.read_checkpoint_state(folder)["iter"])
+
+
+def refuse_to_overwrite(run: Path, resumed: Path | None, config_file: Path) -> None:
     if models := models_in_the_way(run, resumed):
         raise UserError(
             f"{run} already holds {', '.join(path.name for path in models)}. Continue it with "
             f"--resume_model {run}, choose another --save_dir, or delete them with --overwrite."
         )
+    config = run / CONFIG
+    if _is_users(config) and not (holds(run, resumed) or config.samefile(config_file)):
+        raise UserError(f"{config} was not written by a run. Choose another --save_dir.")
+
+
+def _is_users(config: Path) -> bool:
+    return config.exists() and not config.read_bytes().startswith(_HEADER.encode())
 
 
 def prepare(run: Path, resumed: Path | None, settings: Settings, config_file: Path) -> None:
     """Clear the way and save the resolved config."""
     checkpoints.remove_leftovers(run)
-    for path in models_in_the_way(run, resumed):
+    for path in reversed(models_in_the_way(run, resumed)):
         checkpoints.discard(path)
-    if config_file.resolve() != (run / CONFIG).resolve():
-        write_text(run / CONFIG, yaml.safe_dump(settings, sort_keys=False, allow_unicode=True))
+    config = run / CONFIG
+    if not (_is_users(config) and config.samefile(config_file)):
+        resolved = yaml.dump(settings, Dumper=NoAliasDumper, sort_keys=False, allow_unicode=True)
+        write_text(config, _HEADER + resolved)
 
 
 def check_same_recipe(checkpoint: Path, saved: Settings, settings: Settings) -> None:

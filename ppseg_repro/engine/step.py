@@ -6,6 +6,7 @@ import paddle
 
 from ppseg_repro.backend.device import Device
 from ppseg_repro.backend.loss_scaling import LossScaler
+from ppseg_repro.backend.optimizer_state import master_weights
 from ppseg_repro.backend.processes import Processes
 from ppseg_repro.errors import UserError
 from ppseg_repro.losses import weighted_losses
@@ -23,10 +24,9 @@ class TrainStep:
         processes: Processes | None = None,
     ) -> None:
         if device.amp_level == "O2":
-            model, optimizer = paddle.amp.decorate(model, optimizer, "O2", save_dtype="float32")
+            model, optimizer = paddle.amp.decorate(model, optimizer, "O2")
         device.accelerate(model)
         device.accelerate_optimizer(optimizer)
-        device.search_kernels(True)
         self.model, self.optimizer = model, optimizer
         self._schedule = optimizer._learning_rate
         if isinstance(self._schedule, paddle.optimizer.lr.ReduceOnPlateau):
@@ -35,7 +35,8 @@ class TrainStep:
             )
         self.scaler = LossScaler() if device.amp_level else None
         self._loss, self._device = loss, device
-        self._processes = processes or Processes()
+        self._processes = processes or Processes(device.is_gpu)
+        self._shapes: set[tuple[int, ...]] = set()
         self._parameters = [each for each in model.parameters() if not each.stop_gradient]
         self._statistics = [
             tensor
@@ -45,19 +46,26 @@ class TrainStep:
 
     def __call__(self, batch: dict[str, paddle.Tensor]) -> paddle.Tensor:
         """Learn from a batch of `img` and `label`, and return each output's weighted loss."""
-        with self._device.autocast():
-            outputs = self.model(batch["img"])
-        losses = paddle.concat(weighted_losses(outputs, self._loss, batch["label"]))
-        (self.scaler.scale(losses.sum()) if self.scaler else losses.sum()).backward()
+        self._shapes.add(tuple(batch["img"].shape))
+        with self._device.searching_kernels(len(self._shapes) == 1):
+            with self._device.autocast():
+                outputs = self.model(batch["img"])
+            losses = paddle.concat(weighted_losses(outputs, self._loss, batch["label"]))
+            (self.scaler.scale(losses.sum()) if self.scaler else losses.sum()).backward()
         if self._processes.count > 1:
             # Batch norm's running statistics travel too, so that every process holds one model.
             self._processes.average(self._gradients() + self._statistics)
         if self.scaler:
             self.scaler.unscale(self._gradients())
-        self.optimizer.step()
+        with paddle.utils.unique_name.guard():  # Its moments get the same names in every run.
+            self.optimizer.step()
         self.optimizer.clear_grad(set_to_zero=False)
         self._schedule.step()
         return losses.detach()
+
+    def weights(self) -> dict[str, paddle.Tensor]:
+        """The model's state, with nothing rounded to float16."""
+        return {**self.model.state_dict(), **master_weights(self.model, self.optimizer)}
 
     def _gradients(self) -> list[paddle.Tensor]:
         return [gradient for each in self._parameters if (gradient := each.grad) is not None]

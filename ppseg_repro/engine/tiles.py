@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from ppseg_repro.errors import UserError
+
 Floats = NDArray[np.float32]
 
 WHOLE_PIXELS = 1_200_000
 """Images up to this size run whole."""
 TILE = 1024
+MAX_SCORES = 400_000_000
+"""The most classes times pixels, which take 1.6 GB."""
 _MARGIN = 64
 """A tile's outer pixels lack context and get no weight."""
 _RAMP = 128
@@ -17,19 +21,32 @@ _RAMP = 128
 
 
 def run_tiled(run: Callable[[Floats], Floats], image: Floats, tile: int = TILE) -> Floats:
-    """Apply `run`, which maps H×W×channels to classes×H×W, to an image of any size."""
-    height, width = image.shape[:2]
+    """Apply `run`, which maps channels×H×W to classes×H×W, to an image of any size.
+
+    `tile` is a multiple of 32, from 384 up.
+    """
+    height, width = image.shape[1:]
     if height * width <= WHOLE_PIXELS * (tile / TILE) ** 2:
         return run(image)
     blended = None
     for rows, row_weights in _spans(height, tile):
         for columns, column_weights in _spans(width, tile):
-            scores = run(image[rows, columns])
+            scores = run(image[:, rows, columns])
             if blended is None:
-                blended = np.zeros((len(scores), height, width), np.float32)
+                blended = empty_scores(len(scores), height, width)
             blended[:, rows, columns] += scores * np.outer(row_weights, column_weights)
     assert blended is not None
     return np.clip(blended, 0, 1, out=blended)
+
+
+def empty_scores(classes: int, height: int, width: int) -> Floats:
+    """Zeros, classes×H×W."""
+    if classes * height * width > MAX_SCORES:
+        raise UserError(
+            f"{width}×{height} pixels in {classes} classes are past the limit of "
+            f"{MAX_SCORES // 10**6} million probabilities. Shrink the photo."
+        )
+    return np.zeros((classes, height, width), np.float32)
 
 
 def _spans(length: int, tile: int) -> Iterator[tuple[slice, Floats]]:
@@ -43,7 +60,7 @@ def _spans(length: int, tile: int) -> Iterator[tuple[slice, Floats]]:
         stop = min(start + tile, length)
         weights = np.ones(stop - start, np.float32)
         if start > 0:
-            weights[:overlap] = rise
+            weights[:overlap] *= rise
         if stop < length:
-            weights[-overlap:] = 1 - rise
+            weights[-overlap:] *= 1 - rise
         yield slice(start, stop), weights

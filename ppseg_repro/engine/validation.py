@@ -1,5 +1,6 @@
 """Validation during training, and the choice of the best model."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ class Validation:
         wanted = enabled and "val_dataset" in recipe.settings
         self._dataset: Any = recipe.dataset("val") if wanted else None
         self._on_test = wanted and self._dataset.mode == "test"
+        self._preprocessing = recipe.preprocessing if wanted else []
         self._why_last = self._reason_to_keep_last()
 
     def _reason_to_keep_last(self) -> str | None:
@@ -29,8 +31,10 @@ class Validation:
             return "there is no validation"
         if self._on_test:
             return "val_dataset is a test set"
-        trained_on = {each.image for each in getattr(self._recipe.train_dataset, "samples", ())}
-        if any(each.image in trained_on for each in self._dataset.samples):
+        trained_on = {
+            each.image.resolve() for each in getattr(self._recipe.train_dataset, "samples", ())
+        }
+        if any(each.image.resolve() in trained_on for each in self._dataset.samples):
             return "the validation images are also trained on, so their scores run high"
         return None
 
@@ -40,14 +44,18 @@ class Validation:
         return f"best_model is chosen by {self._key} on {len(self._dataset)} validation images."
 
     def __call__(
-        self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None
+        self,
+        model: paddle.nn.Layer,
+        weights: Mapping[str, paddle.Tensor],
+        step: int,
+        dashboard: Dashboard | None,
     ) -> dict[str, Any]:
-        """Score `model`, keep it if it is the best, and give what a checkpoint records of it."""
-        found = self._score(model, step, dashboard) if self._dataset is not None else {}
-        if self._why_last or found["scores"][self._key] > self._best_score():
-            weights = checkpoints.arrays_of(model.state_dict())
+        """Score `model`, keep its weights if they are the best, and give what it scored."""
+        found = self._score(model, step, dashboard) if self._dataset is not None else {"scores": {}}
+        if self._why_last or self._is_best(found["scores"][self._key]):
+            arrays = checkpoints.arrays_of(weights)
             state = {"iter": step, "selected": not self._why_last, **found}
-            checkpoints.write_checkpoint(self._best, {checkpoints.MODEL: weights}, state)
+            checkpoints.write_checkpoint(self._best, {checkpoints.MODEL: arrays}, state)
             if not self._why_last:
                 log(f"[EVAL] The best {self._key} so far. Saved {self._best}.")
         return found
@@ -55,7 +63,7 @@ class Validation:
     def _score(
         self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None
     ) -> dict[str, Any]:
-        predictor = Predictor(model, self._recipe.preprocessing)
+        predictor = Predictor(model, self._preprocessing)
         result = evaluate(predictor, self._dataset, self._recipe.scorer())
         log(f"[EVAL] iter: {step}, images: {len(result.names)}, {describe(result)}")
         if dashboard:
@@ -66,9 +74,9 @@ class Validation:
         threshold = {} if self._on_test else {"threshold": result.threshold}
         return {"scores": headline(result), **threshold}
 
-    def _best_score(self) -> float:
+    def _is_best(self, score: float) -> bool:
         if not self._best.is_dir():
-            return float("-inf")
+            return True
         state = checkpoints.read_checkpoint_state(self._best)
-        score = state["scores"][self._key] if state["selected"] else None
-        return float("-inf") if score is None else float(score)
+        best = state["scores"].get(self._key) if state["selected"] else None
+        return best is None or score > best

@@ -12,15 +12,15 @@ from ppseg_repro.errors import UserError
 
 
 class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node, seen = super().compose_mapping_node(anchor), set()
         for key, _ in node.value:
             if str(key.value) in seen:
                 raise yaml.MarkedYAMLError(
                     problem=f"the key '{key.value}' is given twice", problem_mark=key.start_mark
                 )
             seen.add(str(key.value))
-        return super().construct_mapping(node, deep)
+        return node
 
 
 # YAML 1.1 reads 1e-4 as text.
@@ -37,7 +37,7 @@ def parse_yaml(source: str | bytes, origin: str | Path) -> Any:
         return yaml.load(source, _Loader)
     except yaml.reader.ReaderError as error:
         raise UserError(f"{origin} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError) as error:  # A date such as 2024-13-01 is a ValueError.
         raise UserError(f"{origin} is not valid YAML: {error}") from None
 
 
