@@ -16,11 +16,12 @@ METHOD = """\
 Forward pass, losses, backward pass and update, with the named config's network, loss and
 optimiser, on one generated batch; the median of at least three steps and a second, after a
 warm-up. Stock Paddle is `--stock_kernels`, timed for at least one step and two seconds. PyTorch
-runs the same network from the same weights, eagerly, with its fused optimiser, in both memory
-formats; the faster is shown. The CPU computes in float32. On a GPU both use float16 mixed
-precision, and memory is the card's. The difference is the largest relative one in any output's
-loss, in the first step and, after one update, in the second. DropBlock draws otherwise in each
-framework, so there only the first step is compared, with it switched off."""
+runs the same network from the same weights, eagerly, with its fused optimiser and its default
+allocator, in both memory formats; the faster is shown. The CPU computes in float32. On a GPU
+both use float16 mixed precision, and memory is the card's. The difference is the largest
+relative one in any output's loss, in the first step and, after one update, in the second.
+DropBlock draws otherwise in each framework, so there only the first step is compared, with it
+switched off."""
 
 _TIMING = {"warm_up": 1, "steps": 3, "seconds": 1.0}
 _STOCK_TIMING = {"warm_up": 1, "steps": 1, "seconds": 2.0}
