@@ -45,13 +45,12 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
             raise
         print(f"error: {error}", file=sys.stderr)
         return 1
-    except ModuleNotFoundError as error:
+    except ImportError as error:
         if error.name not in _TRAINING_STACK:
             raise
-        print(
-            f"error: {name} needs {error.name}. Install ppseg-repro with its [cpu] or [gpu] extra.",
-            file=sys.stderr,
-        )
+        missing = f"{name} needs {error.name}. Install ppseg-repro with its [cpu] or [gpu] extra."
+        broken = f"{error.name} cannot be loaded: {error}. See docs/install.md."
+        print("error:", missing if type(error) is ModuleNotFoundError else broken, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)

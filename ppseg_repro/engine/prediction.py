@@ -1,18 +1,18 @@
 """Runs a predictor over files and writes its pictures."""
 
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, PngImagePlugin
 from tqdm import tqdm
 
-from ppseg_repro.engine.predictor import Predictor
-from ppseg_repro.engine.tiles import WHOLE_PIXELS
+from ppseg_repro.engine.predictor import ModelInput, Predictor
+from ppseg_repro.engine.tiles import WHOLE_PIXELS, Floats
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.images import read_photo
@@ -21,6 +21,8 @@ from ppseg_repro.reports.pictures import class_colours, cut_out, overlay, quanti
 _MARK = ("Software", "ppseg-repro predict")
 """In each picture's header. A file without it is somebody's data, and is never replaced."""
 _HEADER_BYTES = 1024
+_BATCH_PHOTOS, _BATCH_PIXELS = 8, 100_000
+"""Small inputs run together, up to either limit: alone they are mostly per-layer overhead."""
 
 
 def predict_files(
@@ -33,29 +35,84 @@ def predict_files(
     """Write `<stem>.png`, and each of `extras` in a subfolder. Return why any photos failed."""
     for folder in (save_dir, *(save_dir / extra for extra in extras)):
         _protect_files(photos, folder)
-    failures, writing = [], Future[None]()
-    writing.set_result(None)
+    failures: list[str] = []
+    writing: Future[None] | None = None
     with ThreadPoolExecutor(1) as writer:
-        for stem, path in tqdm(photos.items(), "predicting", unit="photo", disable=None):
+        for batch in _batches(predictor, photos, failures):
             try:
-                pictures = _pictures(predictor, read_photo(path), extras, bits)
-            except (UserError, OSError) as error:
-                failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+                pictures = _batch_pictures(predictor, batch, extras, bits)
+            except UserError as error:
+                failures += [f"{job.path}: {error}" for job in batch]
                 continue
-            writing.result()
-            writing = writer.submit(_write, pictures, save_dir, stem)
-            if pictures[""].width * pictures[""].height > WHOLE_PIXELS:
-                writing.result()  # Two large photos' pictures are not held at once.
+            if writing:
+                writing.result()
+            writing = writer.submit(_write, pictures, save_dir)
             del pictures
+            if batch[-1].is_large:
+                writing.result()  # Two large photos' pictures are not held at once.
+    if writing:
         writing.result()
     return failures
 
 
+class _Job(NamedTuple):
+    stem: str
+    path: Path
+    photo: NDArray[np.uint8]
+    model_input: ModelInput
+
+    @property
+    def is_large(self) -> bool:
+        return self.photo[..., 0].size > WHOLE_PIXELS
+
+    def can_join(self, other: "_Job") -> bool:
+        return not self.is_large and self.model_input.image.shape == other.model_input.image.shape
+
+
+def _batches(
+    predictor: Predictor, photos: Mapping[str, Path], failures: list[str]
+) -> Iterator[list[_Job]]:
+    """Runs of readable photos whose inputs have one size. Each list is emptied for the next."""
+    batch: list[_Job] = []
+    for stem, path in tqdm(photos.items(), "predicting", unit="photo", disable=None):
+        try:
+            photo = read_photo(path)
+            job = _Job(stem, path, photo, predictor.prepare(photo))
+        except UserError as error:
+            failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
+            continue
+        if batch and not job.can_join(batch[0]):
+            yield batch
+            batch.clear()
+        batch.append(job)
+        pixels = len(batch) * job.model_input.image[0].size
+        if job.is_large or pixels >= _BATCH_PIXELS or len(batch) == _BATCH_PHOTOS:
+            del job, photo
+            yield batch
+            batch.clear()
+    if batch:
+        yield batch
+
+
+def _batch_pictures(
+    predictor: Predictor, batch: list[_Job], extras: Collection[str], bits: int
+) -> dict[Path, Image.Image]:
+    maps = predictor.predict([job.model_input for job in batch])
+    return {
+        Path(folder, f"{job.stem}.png"): picture
+        for job, probabilities in zip(batch, maps, strict=True)
+        for folder, picture in _pictures(predictor, job.photo, probabilities, extras, bits).items()
+    }
+
+
 def _pictures(
-    predictor: Predictor, photo: NDArray[np.uint8], extras: Collection[str], bits: int
+    predictor: Predictor,
+    photo: NDArray[np.uint8],
+    probabilities: Floats,
+    extras: Collection[str],
+    bits: int,
 ) -> dict[str, Image.Image]:
     """Each picture, by its subfolder."""
-    probabilities = predictor(photo)
     binary = probabilities.ndim == 2
     needs_mask = not binary or {"mask", "overlay"}.intersection(extras)
     mask: Any = predictor.mask(probabilities) if needs_mask else None
@@ -72,11 +129,11 @@ def _pictures(
     return pictures
 
 
-def _write(pictures: Mapping[str, Image.Image], save_dir: Path, stem: str) -> None:
+def _write(pictures: Mapping[Path, Image.Image], save_dir: Path) -> None:
     header = PngImagePlugin.PngInfo()
     header.add_text(*_MARK)
-    for folder, picture in pictures.items():
-        with atomic_path(save_dir / folder / f"{stem}.png") as temporary:
+    for name, picture in pictures.items():
+        with atomic_path(save_dir / name) as temporary:
             picture.save(temporary, pnginfo=header, compress_level=1, compress_type=zlib.Z_RLE)
 
 

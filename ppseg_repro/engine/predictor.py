@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -19,6 +19,7 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.images import MAX_PIXELS, as_photo
 
 _RESIZES = (Resize, ResizeByLong, ResizeByShort, LimitLong)
+_STOCK_STRIDE = 32
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,15 @@ class Augmentation:
         return [each for n in range(len(axes) + 1) for each in itertools.combinations(axes, n)]
 
 
+class ModelInput(NamedTuple):
+    """A preprocessed photo."""
+
+    image: Floats
+    """Channels×H×W."""
+    steps: list[Any]
+    """How its size came about: PaddleSeg's `trans_info`."""
+
+
 @dataclass
 class Predictor:
     """A model in evaluation mode with its preprocessing. Call it on an RGB array."""
@@ -56,16 +66,30 @@ class Predictor:
 
     def __call__(self, photo: NDArray[Any]) -> Floats:
         """H×W foreground probabilities, or classes×H×W for more than two classes."""
+        return self.predict([self.prepare(photo)])[0]
+
+    def prepare(self, photo: NDArray[Any]) -> ModelInput:
         photo = as_photo(photo)
-        image, shown = self._preprocess(photo)
+        with explained("The test-time transforms fail"):
+            transforms = [_undoable(each) for each in self.preprocessing]
+            photo, steps = _shrink_smoothly(photo, self.preprocessing)
+            item = apply_transforms(transforms[len(steps) :], photo)
+        return ModelInput(item["img"], steps + item["trans_info"])
+
+    def predict(self, batch: Sequence[ModelInput]) -> list[Floats]:
+        """The probabilities of inputs of one size, from one pass a view."""
+        planes = np.concatenate([each.image for each in batch]) if batch[1:] else batch[0].image
         views = list(itertools.product(self.augmentation.scales, self.augmentation.flips()))
-        total = self._view(image, *views[0])
-        for scale, axes in views[1:]:
-            total += self._view(image, scale, axes)
+        total = self._view(planes, len(batch), *views[0])
+        for view in views[1:]:
+            total += self._view(planes, len(batch), *view)
         total /= len(views)
-        scores = _restore(total, shown)
-        np.clip(scores, 0, 1, out=scores)
-        return scores[0] if len(scores) == 1 else scores
+        maps = []
+        for scores, each in zip(np.split(total, len(batch)), batch, strict=True):
+            scores = _restore(scores, each.steps)
+            np.clip(scores, 0, 1, out=scores)
+            maps.append(scores[0] if len(scores) == 1 else scores)
+        return maps
 
     def mask(self, probabilities: Floats) -> NDArray[Any]:
         """A mask or thin edges at the recorded threshold; with more classes, their indices."""
@@ -75,38 +99,44 @@ class Predictor:
 
     def every_output(self, photo: NDArray[np.uint8]) -> dict[str, Floats]:
         """The probabilities of each of the model's outputs, by name, for a small photo."""
-        image, shown = self._preprocess(photo)
-        outputs = self._logits(image)
+        image, steps = self.prepare(photo)
+        outputs = self._logits(image[None])
         names = getattr(self.model, "output_names", None) or range(len(outputs))
         return {
-            str(name): _restore(_probabilities(logits), shown)
+            str(name): _restore(_probabilities(logits), steps)
             for name, logits in zip(names, outputs, strict=False)
         }
 
-    def _preprocess(self, photo: NDArray[np.uint8]) -> tuple[Floats, list[Any]]:
-        """The model's channels×H×W input, and the steps by which its size came about."""
-        with explained("The test-time transforms fail"):
-            transforms = [_undoable(each) for each in self.preprocessing]
-            photo, steps = _shrink_smoothly(photo, self.preprocessing)
-            item = apply_transforms(transforms[len(steps) :], photo)
-        return item["img"], steps + item["trans_info"]
-
-    def _view(self, image: Floats, scale: float, axes: tuple[int, ...]) -> Floats:
-        height, width = (max(1, int(side * scale + 0.5)) for side in image.shape[1:])
+    def _view(self, planes: Floats, photos: int, scale: float, axes: tuple[int, ...]) -> Floats:
+        """From the channels of each photo in turn to the classes of each photo in turn."""
+        height, width = (max(1, int(side * scale + 0.5)) for side in planes.shape[1:])
         if height * width > MAX_PIXELS:
             raise UserError(
                 f"At scale {scale} the image is {width}×{height}, "
                 f"past the limit of {MAX_PIXELS // 10**6} megapixels."
             )
-        flipped = [axis + 1 for axis in axes]
-        view = np.flip(_resize(image, (height, width)), flipped)
-        scores = run_tiled(lambda tile: _probabilities(self._logits(tile)[0]), view, self.tile)
-        return _resize(np.flip(scores, flipped), image.shape[1:])
 
-    def _logits(self, image: Floats) -> list[paddle.Tensor]:
-        height, width = image.shape[1:]
+        def run(tile: Floats) -> Floats:
+            return _probabilities(self._logits(tile.reshape(photos, -1, *tile.shape[1:]))[0])
+
+        flipped = [axis + 1 for axis in axes]
+        scores = run_tiled(run, np.flip(_resize(planes, (height, width)), flipped), self.tile)
+        return _resize(np.flip(scores, flipped), planes.shape[1:])
+
+    def _logits(self, batch: Floats) -> list[paddle.Tensor]:
+        height, width = batch.shape[2:]
         with explained(f"The model fails on {width}×{height} pixels"), paddle.no_grad():
-            return self.model(paddle.to_tensor(np.ascontiguousarray(image[None])))
+            try:
+                return self.model(paddle.to_tensor(np.ascontiguousarray(batch)))
+            except ValueError:  # Some of PaddleSeg's models take only multiples of their stride.
+                margins = [
+                    (0, 0),
+                    (0, 0),
+                    (0, -height % _STOCK_STRIDE),
+                    (0, -width % _STOCK_STRIDE),
+                ]
+                padded = self.model(paddle.to_tensor(np.pad(batch, margins, "symmetric")))
+                return [logits[:, :, :height, :width] for logits in padded]
 
 
 def _undoable(transform: Transform) -> Transform:
@@ -140,15 +170,15 @@ def _shrink_smoothly(
 
 
 def _probabilities(logits: paddle.Tensor) -> Floats:
-    """Softmax over classes×H×W. Of two classes, only the foreground is kept."""
-    scores = logits.astype("float32").numpy()[0]
+    """The softmax of N×classes×H×W, as planes. Of two classes, only the foreground is kept."""
+    scores = logits.astype("float32").numpy()
     if not np.isfinite(scores).all():
         raise Diverged("The model gave values that are not finite. Its weights have diverged.")
     with np.errstate(over="ignore"):
-        if len(scores) == 2:
-            return 1 / (1 + np.exp(scores[:1] - scores[1:]))
-        scores = np.exp(scores - scores.max(axis=0))
-        return scores / scores.sum(axis=0)
+        if scores.shape[1] == 2:
+            return 1 / (1 + np.exp(scores[:, 0] - scores[:, 1]))
+        scores = np.exp(scores - scores.max(axis=1, keepdims=True))
+    return (scores / scores.sum(axis=1, keepdims=True)).reshape(-1, *scores.shape[2:])
 
 
 def _resize(planes: Floats, size: Sequence[int]) -> Floats:

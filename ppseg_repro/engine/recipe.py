@@ -197,6 +197,8 @@ def _load_to_fine_tune(model: paddle.nn.Layer, path: Path, num_classes: int) -> 
 
 def _check_groups(groups: list[dict[str, Any]], model: paddle.nn.Layer) -> None:
     names = [name for name, _ in model.named_parameters()]
+    if not (isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
+        raise UserError("custom_cfg must be a list such as [{name: backbone, lr_mult: 0.1}].")
     for group in groups:
         refuse_unknown(group, ("name", "lr_mult", "weight_decay_mult"), "a custom_cfg setting")
         if not any(group["name"] in name for name in names):

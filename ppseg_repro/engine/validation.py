@@ -22,7 +22,7 @@ class Validation:
         self._key = recipe.scorer().key
         wanted = enabled and "val_dataset" in recipe.settings
         self._dataset: Any = recipe.dataset("val") if wanted else None
-        self._on_test = wanted and self._dataset.mode == "test"
+        self._on_test = self._dataset is not None and self._dataset.mode == "test"
         self._preprocessing = recipe.preprocessing if wanted else []
         self._why_last = self._reason_to_keep_last()
 

@@ -111,6 +111,7 @@ def test_a_faulty_config_gets_one_message(shop, text, message):
         ("metric.type=Masks", "no metric"),
         ("optimizer.weight_decy=0.1", "Did you mean 'weight_decay'"),
         ("optimizer.custom_cfg.0.lr_multi=1", "Did you mean 'lr_mult'"),
+        ("optimizer.custom_cfg={name: norm}", "must be a list"),
         ("optimizer.custom_cfg.0.name=backbone", "no parameter's name"),
         ("optimizer.grad_clip_cfg={name: ClipGradByNorm, clipnorm: 1}", "clipnorm"),
         ("lr_scheduler.powr=1", "Did you mean 'power'"),

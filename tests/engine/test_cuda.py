@@ -69,7 +69,23 @@ def test_moments_and_master_weights_pass_between_float32_and_float16():
     np.testing.assert_equal(masters, weights)
 
 
-def test_steps_between_log_lines_read_nothing_from_the_device(shop, monkeypatch):
+@pytest.mark.parametrize(
+    ("model", "loss", "outputs"),
+    [
+        ("{type: SDUNet, widths: [4, 8], batch_norm: true}", "SoftBCELoss, dice_weight: 1", 1),
+        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2),
+        (
+            "{type: HEDCBAM, backbone: {type: VGG16, widths: [4, 4, 4, 4, 4]}}",
+            "BalancedEdgeLoss",
+            6,
+        ),
+    ],
+)
+def test_steps_between_log_lines_exchange_nothing_with_the_host(
+    shop, monkeypatch, model, loss, outputs
+):
+    opts = [f"model={model}", f"loss={{types: [{{type: {loss}}}], coef: {[1] * outputs}}}"]
+    opts += ["optimizer.custom_cfg=None", "save_interval=99"]
     reads = []
 
     def counting(method):
@@ -78,10 +94,12 @@ def test_steps_between_log_lines_read_nothing_from_the_device(shop, monkeypatch)
     for name in ("numpy", "item", "tolist", "__bool__", "__float__", "__int__", "set_value"):
         monkeypatch.setattr(paddle.Tensor, name, counting(getattr(paddle.Tensor, name)))
 
+    monkeypatch.setattr(paddle, "to_tensor", counting(paddle.to_tensor))
+
     def reads_in(steps):
         reads.clear()
-        recipe = Recipe("tiny.yml", [f"iters={steps}", "save_interval=99"])
-        options = TrainOptions(shop.folder / str(steps), log_iters=99, use_ema=True)
+        recipe = Recipe("tiny.yml", [f"iters={steps}", *opts])
+        options = TrainOptions(shop.folder / str(steps), log_iters=99, use_ema=True, num_workers=1)
         train(recipe, Device(False, 1, False, "O1"), options)
         return len(reads)
 

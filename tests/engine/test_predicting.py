@@ -54,7 +54,7 @@ def test_every_output_agrees_with_the_python_call(shop, trained):
     shop.run("predict", *shop.flags("data/images", "out"), *extras, stock=False)
     assert len(list(Path("out").rglob("*.png"))) == 24
     mask = scores >= threshold
-    np.testing.assert_array_equal(read("out/0.png"), np.rint(scores * 255))
+    np.testing.assert_allclose(read("out/0.png"), scores * 255, atol=0.501)
     np.testing.assert_array_equal(read("out/mask/0.png"), mask * 255)
     np.testing.assert_array_equal((read("out/overlay/0.png") != photo).any(axis=2), mask)
     np.testing.assert_array_equal(read("out/cutout/0.png"), np.dstack([photo, read("out/0.png")]))
@@ -179,6 +179,28 @@ def test_resizing_and_padding_are_undone():
     ramp = np.tile(np.linspace(10, 240, 50).astype(np.uint8), (30, 1))
     scores = Predictor(Brightness(), [Resize([100, 60]), Padding([128, 128])])(ramp)
     np.testing.assert_allclose(scores, ramp / 255, atol=0.01)
+
+
+def test_a_stock_model_that_needs_even_sizes_takes_any():
+    class HalvesAndJoins(Brightness):
+        def forward(self, x):
+            coarse = paddle.nn.functional.interpolate(x[:, :, ::2, ::2], scale_factor=2)
+            return super().forward(paddle.concat([x, coarse], axis=1))
+
+    scores = Predictor(HalvesAndJoins(), [])(PHOTO[:19, :27])
+    np.testing.assert_allclose(scores, PHOTO[:19, :27, 0] / 255, atol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_photos_map_does_not_depend_on_its_batch(shop, classes):
+    opts = [f"model.num_classes={classes}", "test_config={scales: [1, 1.5], flip_vertical: true}"]
+    recipe = Recipe("tiny.yml", opts)
+    recipe.model.eval()
+    predictor = Predictor(recipe.model, [Resize([16, 16])], recipe.augmentation)
+    photos = [PHOTO // 16, PHOTO[:9] // 32, PHOTO[:, ::-2] // 64]
+    together = predictor.predict([predictor.prepare(photo) for photo in photos])
+    for photo, scores in zip(photos, together, strict=True):
+        np.testing.assert_allclose(scores, predictor(photo), atol=1e-5)
 
 
 def test_a_scale_past_the_limit_is_refused():
