@@ -1,7 +1,7 @@
 # Our recipe for a CPU: small pictures, more augmentation and a decaying rate.
 _base_: u2netp_duts.yml
 batch_size: 8
-iters: 6000
+iters: 7000
 save_interval: 1000
 train_dataset:
   mode: train
