@@ -1,8 +1,10 @@
 """The processes of one run under `paddle.distributed.launch`."""
 
 import os
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import paddle
 import paddle.distributed as dist
@@ -18,7 +20,8 @@ class Processes:
         if self.count > 1:
             if not on_gpu:  # A CUDA build would otherwise move to the cards.
                 os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
-            dist.init_parallel_env()
+            with _signals_held():  # The threads that it starts hold them for good.
+                dist.init_parallel_env()
 
     @property
     def is_writer(self) -> bool:
@@ -32,7 +35,10 @@ class Processes:
             return
         self._writer_jobs += 1
         store = paddle.base.core.create_or_get_global_tcp_store()
-        while store.add("writer_jobs", int(self.is_writer)) < self._writer_jobs:
+        while True:
+            with _signals_held():
+                if store.add("writer_jobs", int(self.is_writer)) >= self._writer_jobs:
+                    break
             time.sleep(0.05)
         self.any(False)  # The store lives in the writer, which must not leave before the others.
 
@@ -54,3 +60,13 @@ class Processes:
         votes = paddle.full([1], float(flag))
         self.average([votes])
         return bool(votes > 0)
+
+
+@contextmanager
+def _signals_held() -> Iterator[None]:
+    """Paddle's store fails when a signal interrupts it, and the launcher stops a run with three."""
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)

@@ -22,7 +22,7 @@ LOOPBACK_ONLY = [
 ]
 
 TRAIN_AND_DUMP = """
-import os, sys
+import os, signal, subprocess, sys
 import numpy as np
 from ppseg_repro.cli.main import run_command
 from ppseg_repro.backend.startup import import_paddleseg
@@ -40,6 +40,14 @@ TrainStep.__call__ = watched_step
 for flags in (["--save_dir", "run"], ["--save_dir", "again", "--resume_model", "run/iter_2"]):
     assert run_command("train", sys.argv[1:] + flags) == 0
 np.savez(f"rank_{rank}.npz", **{name: tensor.numpy() for name, tensor in seen.items()})
+
+# One process is told to stop, again and again, as the launcher does it.
+signal.signal(signal.SIGTERM, lambda *_: None)
+nagging = "while kill $PPID; do sleep 0.01; done" if rank == "1" else "true"
+with subprocess.Popen(["sh", "-c", nagging]) as nag:
+    code = run_command("train", sys.argv[1:] + ["--save_dir", "stopped", "--iters", "9999"])
+    nag.kill()
+assert code == 130
 """
 
 
@@ -70,4 +78,5 @@ def test_two_processes_end_equal_with_their_own_data_and_one_writer(shop):
     assert "2 processes" in logs[0] and "Saved" in logs[0]
     assert "Saved" not in logs[1] and "[TRAIN]" not in logs[1]
     assert [each.id for each in shop.records("run")["Train/loss"]] == [2, 4, 6]
+    assert list(Path("stopped").glob("iter_*"))
     assert shop.tensors("again/iter_6") == shop.tensors("run/iter_6")
