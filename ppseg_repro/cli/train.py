@@ -60,7 +60,7 @@ def run(args: argparse.Namespace) -> None:
         args.device, args.stock_kernels, args.threads, args.precision, args.amp_level
     )
     if args.save_dir is None:
-        args.save_dir = _folder_of(args.resume_model) or Path("output") / recipe.path.stem
+        args.save_dir = _folder_of(args.resume_model) or Path("output") / recipe.name
     args.num_workers = 4 * device.is_gpu if args.num_workers is None else max(args.num_workers, 0)
     train(
         recipe,

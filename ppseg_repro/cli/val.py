@@ -24,7 +24,7 @@ def run(args: argparse.Namespace) -> None:
 
     recipe = inference_recipe(args)
     split = args.split or ("test" if "test_dataset" in recipe.settings else "val")
-    save_dir = args.save_dir or Path("output") / recipe.path.stem / split
+    save_dir = args.save_dir or Path("output") / recipe.name / split
     device = select_device(args.device, args.stock_kernels, args.threads)
     print(f"Scoring the {split} set on {device}.")
     result = score_model(recipe, device, args.model_path, split, save_dir)

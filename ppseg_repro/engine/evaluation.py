@@ -30,7 +30,7 @@ def score_model(
         predictor.preprocessing = recipe.transforms(split)
     result = evaluate(predictor, dataset, scorer)
     prediction = {
-        "config": recipe.path.stem,
+        "config": recipe.name,
         "dataset": type(dataset).__name__,
         "split": dataset.mode,
         "data_sha256": dataset.checksum(),

@@ -185,8 +185,10 @@ def _resize(planes: Floats, size: Sequence[int]) -> Floats:
     if planes.shape[1:] == tuple(size):
         return np.ascontiguousarray(planes)
     resized = empty_scores(len(planes), *size)
+    skips_pixels = planes[0].size > max(WHOLE_PIXELS, 4 * resized[0].size)
+    method = cv2.INTER_AREA if skips_pixels else cv2.INTER_LINEAR
     for plane, target in zip(planes, resized, strict=True):
-        cv2.resize(plane, (size[1], size[0]), target)
+        cv2.resize(plane, (size[1], size[0]), target, interpolation=method)
     return resized
 
 

@@ -15,6 +15,7 @@ from ppseg_repro.engine.config_files import DATASET_KEYS, find_config, load_sett
 from ppseg_repro.engine.faults import explained
 from ppseg_repro.engine.predictor import Augmentation, Predictor
 from ppseg_repro.engine.pretrained import load_with_new_heads, locate
+from ppseg_repro.engine.run_folder import CONFIG
 from ppseg_repro.engine.weights import load_weights
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.yaml_files import refuse_unknown
@@ -34,6 +35,11 @@ class Recipe:
         self._builder = StrictBuilder(self.settings)
         self.config = self._builder.config
         self.augmentation = _augmentation(self.settings.get("test_config", {}))
+
+    @property
+    def name(self) -> str:
+        """What output folders are named after. A run's saved config has the run's name."""
+        return self.path.resolve().parent.name if self.path.name == CONFIG else self.path.stem
 
     def require(self, key: str) -> Any:
         """A top-level setting that the job cannot do without."""

@@ -29,7 +29,7 @@ from ppseg_repro.engine.weights import load_weights
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.weights import read_state
 
-_NEW_RUN = {"iter": 0, "seconds": 0, "cpu_seconds": 0, "vdl_bytes": 0}
+_NEW_RUN: dict[str, Any] = {"iter": 0, "seconds": 0, "cpu_seconds": 0, "vdl_bytes": 0}
 
 
 @dataclass(frozen=True)
@@ -137,7 +137,9 @@ class _Run:
         if weights := getattr(self.recipe.loss["types"][0], "weights", None):
             log(f"Class weights: {', '.join(f'{each:.4f}' for each in weights)}.")
         if self.resumed:
-            log(f"Resuming {self.resumed}.")
+            planned = self.before["config"]["iters"]
+            change = f" iters was {planned} and is now {self.iters}." * (planned != self.iters)
+            log(f"Resuming {self.resumed}.{change}")
 
     def _validates_at(self, done: int) -> bool:
         return done % self.recipe.settings.get("save_interval", 1000) == 0 or done == self.iters

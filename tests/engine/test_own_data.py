@@ -12,6 +12,7 @@ from PIL import Image
 
 from ppseg_repro.engine.builder import StrictBuilder
 from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.engine.weights import save_safetensors
 from ppseg_repro.io.masks import read_labels
 from ppseg_repro.io.weights import read_state
 
@@ -85,8 +86,6 @@ def test_fine_tuning_for_other_classes_renews_only_the_heads_and_only_when_asked
 
 
 def test_shipped_weights_go_by_name_and_only_with_their_own_config(shop, monkeypatch):
-    from ppseg_repro.engine.weights import save_safetensors
-
     for module in ("recipe", "pretrained"):
         monkeypatch.setattr(f"ppseg_repro.engine.{module}.WEIGHTS", shop.folder / "weights")
     model = Recipe("quick_start").model

@@ -171,8 +171,9 @@ class Brightness(paddle.nn.Layer):
 
 def test_a_large_photo_is_averaged_and_not_sampled_on_its_way_to_a_small_model():
     noise = np.random.default_rng(0).integers(0, 256, (1200, 1600), np.uint8)
-    scores = Predictor(Brightness(), [Resize([32, 24])])(noise)
-    assert scores.shape == noise.shape and abs(scores - 0.5).max() < 0.04
+    for shrinking in ([[Resize([32, 24])]], [[], Augmentation([0.02])]):
+        scores = Predictor(Brightness(), *shrinking)(noise)
+        assert scores.shape == noise.shape and abs(scores - 0.5).max() < 0.04
 
 
 def test_resizing_and_padding_are_undone():

@@ -10,6 +10,7 @@ from PIL import Image
 from ppseg_repro.engine.batches import Batches
 from ppseg_repro.engine.dashboard import Dashboard
 from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.engine.run_folder import locked
 from ppseg_repro.engine.step import TrainStep
 from ppseg_repro.io.weights import read_state
 from ppseg_repro.metrics.base import Curve
@@ -58,6 +59,8 @@ def test_the_layout_is_paddlesegs_and_the_saved_config_repeats_the_run(shop):
     assert shop.listing(run / "iter_6") == ["model.pdopt", "model.pdparams", "state.json"]
     loaded = paddle.load(str(run / "iter_6/model.pdparams"))
     assert loaded.keys() == Recipe("tiny.yml").model.state_dict().keys()
+    shop.run("val", "-c", run / "config.yml", "--model_path", run)
+    assert metrics(run / "val")["f1"] == shop.state(run / "best_model")["scores"]["f1"]
     shop.write_config((run / "config.yml").read_text())
     shop.train("again")
     shop.assert_same_run(run, "again")
@@ -90,8 +93,6 @@ def test_a_run_overwrites_nothing_unasked(shop):
 
 
 def test_two_runs_cannot_share_a_folder(shop):
-    from ppseg_repro.engine.run_folder import locked
-
     with locked(Path("run")):
         assert "Another run" in shop.refusal("train", "--save_dir", "run")
 
