@@ -27,6 +27,8 @@ class Job(NamedTuple):
     size: tuple[int, int]
     photos: int = 50
     sample: int = 3
+    batch: int = 1
+    """How many photos of this size `predict` takes at once."""
 
 
 JOBS = {
@@ -34,8 +36,8 @@ JOBS = {
     "hed_cbam_large": Job("hed_cbam_bsds_fast", (1280, 720), photos=8, sample=2),
     "hed": Job("hed_bsds", (481, 321)),
     "sd_unet": Job("sd_unet_drive_fast", (565, 584)),
-    "unetpp": Job("unetpp_tongue_fast", (768, 576), photos=200, sample=10),
-    "u2netp": Job("u2netp_duts_fast", (400, 300), photos=200, sample=10),
+    "unetpp": Job("unetpp_tongue_fast", (768, 576), photos=200, sample=24, batch=8),
+    "u2netp": Job("u2netp_duts_fast", (400, 300), photos=200, sample=24, batch=8),
     "u2net": Job("u2net_duts", (400, 300), photos=30),
 }
 
@@ -73,7 +75,8 @@ def measure(job: Job, bench: Bench) -> list[Line]:
         return [Line(ON_GPU, name, job.photos / ours.seconds, ours)]
 
     sample, stock_maps = predict(job.sample, "--stock_kernels")
-    interval = np.diff([path.stat().st_mtime for path in stock_maps]).mean()
+    batch_ends = [path.stat().st_mtime for path in stock_maps[job.batch - 1 :: job.batch]]
+    interval = np.diff(batch_ends).mean() / job.batch
     stock = Cost(sample.seconds + (job.photos - job.sample) * float(interval), sample.peak_mb)
     pairs = zip(maps, stock_maps, strict=False)
     differences = (np.abs(read_score_map(a) - read_score_map(b)).max() for a, b in pairs)

@@ -31,7 +31,7 @@ def run(args: argparse.Namespace) -> None:
     from ppseg_repro.engine.recipe import Recipe
 
     recipe = Recipe(args.config, args.opts)
-    save_dir = args.save_dir or Path("output") / recipe.path.stem / "export"
+    save_dir = args.save_dir or Path("output") / recipe.name / "export"
     formats = args.format or ["paddle", "onnx"]
     if args.format is None and (obstacle := onnx_obstacle()):
         print(f"Leaving ONNX out. {obstacle}")
