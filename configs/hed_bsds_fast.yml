@@ -1,7 +1,7 @@
 # Our recipe for a CPU: a small decoder, soft labels, weak side losses and mild augmentation.
 _base_: _base_/bsds500.yml
 batch_size: 2
-iters: 2500
+iters: 3000
 save_interval: 2500
 train_dataset:
   labels: mean

@@ -1,4 +1,5 @@
 _base_: _base_/sd_unet_fast.yml
+iters: 9000
 train_dataset:
   type: ChaseVessels
   mode: trainval

@@ -1,4 +1,5 @@
 _base_: _base_/sd_unet_fast.yml
+iters: 7000
 train_dataset:
   type: StareVessels
   mode: trainval

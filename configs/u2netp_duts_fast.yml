@@ -13,4 +13,11 @@ val_dataset: &testing
   transforms: [{type: Resize, target_size: [96, 96]}, *normalize]
 test_dataset: *testing
 loss: {types: [{type: SoftBCELoss, dice_weight: 0.5}]}
-lr_scheduler: {learning_rate: 2.0e-3, power: 0.9, end_lr: 0, warmup_iters: 100, warmup_start_lr: 0}
+lr_scheduler:
+  _inherited_: false
+  type: PolynomialDecay
+  learning_rate: 2.0e-3
+  power: 0.9
+  end_lr: 0
+  warmup_iters: 100
+  warmup_start_lr: 0

@@ -19,4 +19,4 @@ loss:
   types: [{type: WeightedCrossEntropyLoss, weights: balanced}]
   coef: [1, 1, 1, 1]
 optimizer: {type: Adam}
-lr_scheduler: {type: PolynomialDecay, learning_rate: 3.0e-4, end_lr: 3.0e-4}
+lr_scheduler: {type: InverseTimeDecay, learning_rate: 3.0e-4, gamma: 0}  # A constant rate.

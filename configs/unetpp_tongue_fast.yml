@@ -22,4 +22,11 @@ model: {widths: [16, 32, 64, 128, 256], batch_norm: true, prune_to: 4}
 loss:
   types: [{type: SoftBCELoss, dice_weight: 0.5}]
   coef: [1, 0.3, 0.1, 0.1]
-lr_scheduler: {learning_rate: 3.0e-3, power: 0.9, end_lr: 0, warmup_iters: 100, warmup_start_lr: 0}
+lr_scheduler:
+  _inherited_: false
+  type: PolynomialDecay
+  learning_rate: 3.0e-3
+  power: 0.9
+  end_lr: 0
+  warmup_iters: 100
+  warmup_start_lr: 0

@@ -6,4 +6,11 @@ iters: 12000
 save_interval: 2000
 model: {batch_norm: true, keep_prob: 0.97}
 loss: {types: [{type: SoftBCELoss, dice_weight: 0.5}]}
-lr_scheduler: {learning_rate: 3.0e-3, power: 0.9, end_lr: 0, warmup_iters: 100, warmup_start_lr: 0}
+lr_scheduler:
+  _inherited_: false
+  type: PolynomialDecay
+  learning_rate: 3.0e-3
+  power: 0.9
+  end_lr: 0
+  warmup_iters: 100
+  warmup_start_lr: 0
