@@ -21,7 +21,8 @@ Runs = dict[str, list[Run]]
 _METHOD = """\
 `tools/reproduce.py` wrote this page from the runs' records. Every score is on the test set, from
 half-precision weights as they would be shipped. The figures under "Article" and "Best published"
-are quoted from their authors, whose splits and protocols may differ."""
+are quoted from their authors, whose splits and protocols may differ. Training times include
+validation. Where wall time is above CPU time, the run shared its cores with other work."""
 
 
 def write_results_page(studies: Sequence[Study], results_dir: Path, page: Path) -> None:
