@@ -39,7 +39,7 @@ def read_plane(path: str | Path, *, graded_colour: bool, indexed: bool = False) 
         return np.asarray(image.convert("L"))
     if image.has_transparency_data:
         image = _without_alpha(image.convert("RGBA"))
-    if image.mode == "P" and _is_grey(_used_colours(image)):
+    if image.mode == "P" and _is_grey(_palette(image)[np.flatnonzero(image.histogram())]):
         return np.asarray(image.convert("L"))
     colours = np.asarray(image.convert("RGB"))
     if _is_grey(colours):
@@ -77,23 +77,25 @@ def _only_matrix(path: Path) -> NDArray[Any]:
     return loadmat(path, variable_names=[name])[name]
 
 
-def _used_colours(image: Image.Image) -> NDArray[Any]:
+def _palette(image: Image.Image) -> NDArray[Any]:
     palette = np.zeros(768, np.uint8)
     listed = image.getpalette() or []
     palette[: len(listed)] = listed
-    return palette.reshape(256, 3)[np.flatnonzero(image.histogram())]
+    return palette.reshape(256, 3)
 
 
 def _has_class_palette(image: Image.Image, indexed: bool) -> bool:
     """Whether the indices are the classes. Elsewhere they are an encoder's arbitrary choice."""
     if (image.getpalette() or [])[:6] in _LABEL_PALETTES:
         return True
-    colours = _used_colours(image)
-    if _is_grey(colours):
+    # Judged by the palette, not by the colours in use: a file may lack any of its set's classes.
+    palette = _palette(image)
+    if indexed:
+        return not _is_grey(palette)
+    if image.format != "PNG" or any(image.histogram()[2:]) or _is_grey(palette[:2]):
         return False
     # Of two colours, black is the background wherever it is in the palette.
-    has_black = colours.max(axis=1).min() <= _GREY_SPREAD
-    return indexed or (image.format == "PNG" and not has_black and not any(image.histogram()[2:]))
+    return bool(palette[:2].max(axis=1).min() > _GREY_SPREAD)
 
 
 def _is_grey(colours: NDArray[Any]) -> bool:

@@ -92,6 +92,9 @@ def test_red_jpeg_mask(tmp_path):
         (ONES * 0, False),
         (indexed(ONES * 0, (4, 2, 4)), False),
         (indexed(ONES * 0, DARK_RED, GREEN), False),
+        (indexed(ONES * 0, WHITE, (255, 0, 0)), False),
+        (indexed(ONES * 0, (120, 120, 120), (6, 230, 230)), False),
+        (indexed(ONES * 0, (255, 0, 0)), True),
         (painted((*WHITE, 0), (*WHITE, 0)), False),
         (ONES * 0 + 1, True),
         (ONES * 0 + 255, True),
@@ -142,6 +145,12 @@ def test_two_classes_with_ignored_pixels(tmp_path):
 )
 def test_labels_of_three_classes(tmp_path, image):
     assert np.array_equal(read_labels(saved(tmp_path / "a.png", image), 3), CLASSES)
+
+
+@pytest.mark.parametrize("labels", [ONES * 0, ONES * 2])
+def test_a_palette_file_may_lack_its_coloured_classes(tmp_path, labels):
+    path = saved(tmp_path / "a.png", indexed(labels, WHITE, (9, 9, 200), BLACK))
+    assert np.array_equal(read_labels(path, 3), labels)
 
 
 @pytest.mark.parametrize(
