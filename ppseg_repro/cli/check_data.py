@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dataset_root", help="where listed paths start (default: by the list)")
     parser.add_argument("--separator", default=" ", help="between the two names of a listed pair")
     parser.add_argument("--num_classes", type=int, default=2, help="background included")
+    parser.add_argument("--ignore_255", action="store_true", help="even if most masks have no 1")
     parser.add_argument("--task", choices=TASKS, default="masks", help="how labels are read")
     parser.add_argument("--save_dir", type=Path, default=Path("output/check_data"))
 
@@ -83,7 +84,7 @@ def _file_splits(args: argparse.Namespace, unpaired: list[str]) -> list[Split]:
             (images, _pairs_despite_faults(images, masks, unpaired)) for images, masks in folders
         ]
     everything = [sample for _, samples in named for sample in samples]
-    reader = LabelReader(args.task, args.num_classes).fitted_to(everything)
+    reader = LabelReader(args.task, args.num_classes, args.ignore_255 or None).fitted_to(everything)
     reads = (lambda sample: read_photo(sample.image), lambda sample: reader.target(sample.label))
     return [Split(name, samples, args.num_classes, *reads) for name, samples in named]
 

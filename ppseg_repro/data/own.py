@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from paddleseg.cvlibs import manager
@@ -10,11 +11,10 @@ from ppseg_repro.data.base import LabelledPhotos, choose, select_split
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.images import image_size
-from ppseg_repro.io.labels import LABEL_SUFFIXES, LabelReader
+from ppseg_repro.io.labels import LABEL_SUFFIXES, LabelReader, check_label_size
 from ppseg_repro.io.list_files import read_list_file
 from ppseg_repro.io.planes import ARRAY_SUFFIXES
 from ppseg_repro.io.samples import VAL_SHARE, Sample, folder_samples, hold_out_with_copies
-from ppseg_repro.io.score_maps import check_same_size
 
 _MODES = ("train", "val", "trainval", "test")
 
@@ -26,10 +26,9 @@ class OwnPhotos(LabelledPhotos):
         self, samples: list[Sample], transforms: Sequence[Transform], mode: str, reader: LabelReader
     ) -> None:
         super().__init__(samples, transforms, mode, reader)
-        for _, image, label, *_ in samples:
-            if label.suffix.lower() not in ARRAY_SUFFIXES:
-                fix = "A label must have its photo's size, as a viewer shows the photo."
-                check_same_size(image_size(label), image_size(image), label, image, fix, fix)
+        for sample in samples:
+            if sample.label.suffix.lower() not in ARRAY_SUFFIXES:
+                check_label_size(sample, image_size(sample.label), image_size(sample.image))
 
     def notes(self) -> list[str]:
         return ["Masks are read as 0 and 1, with 255 ignored."] * bool(self.reader.ignores_white)
@@ -44,6 +43,7 @@ class FolderDataset(OwnPhotos):
             `val_share` of it is held out, always the same photos, as the val split.
         task: `masks`, `edges` (white on black, black on white, or BSDS's `.mat`) or
             `saliency` (masks whose greys are kept for training).
+        ignore_255: With two classes, 255 marks pixels to ignore even if most masks have no 1.
     """
 
     def __init__(
@@ -59,11 +59,14 @@ class FolderDataset(OwnPhotos):
         val_masks: str | Path | None = None,
         test_images: str | Path | None = None,
         test_masks: str | Path | None = None,
+        ignore_255: bool = False,
     ) -> None:
-        reader = LabelReader(task, num_classes)
+        reader = LabelReader(task, num_classes, ignore_255 or None)
         self._notes = []
         if choose("mode", mode, _MODES) == "test":
             splits = {"test": _paired("test_", test_images, test_masks)}
+            with suppress(UserError):  # It may tell what 255 means; scoring does not need it.
+                splits["train"] = _paired("", images, masks)
         elif val_images or val_masks:
             splits = {"val": _paired("val_", val_images, val_masks)}
             if images or mode != "val":
@@ -98,6 +101,7 @@ class ListDataset(OwnPhotos):
         img_channels: int = 3,
         ignore_index: int = 255,
         edge: bool = False,
+        ignore_255: bool = False,
     ) -> None:
         if (img_channels, ignore_index, edge) != (self.IMG_CHANNELS, self.IGNORE_INDEX, False):
             raise UserError(
@@ -109,12 +113,13 @@ class ListDataset(OwnPhotos):
         for split in ("train", "val") if choose("mode", mode, _MODES) == "trainval" else (mode,):
             if not (written := paths[split]):
                 raise UserError(f"ListDataset needs `{split}_path` for mode {mode}.")
-            path = _written_path(written)
-            root = _written_path(dataset_root) if dataset_root else path.parent
-            samples += read_list_file(path, root, separator)
-            if mode in ("val", "test"):
-                _refuse_repeats(samples, path)
-        reader = LabelReader(task, num_classes).fitted_to(samples)
+            samples += _listed(written, dataset_root, separator)
+        training = []
+        if mode in ("val", "test"):
+            _refuse_repeats(samples, paths[mode])
+            with suppress(UserError):  # It may tell what 255 means; scoring does not need it.
+                training = _listed(train_path, dataset_root, separator) if train_path else []
+        reader = LabelReader(task, num_classes, ignore_255 or None).fitted_to(samples + training)
         super().__init__(samples, transforms, mode, reader)
 
 
@@ -122,6 +127,12 @@ def _paired(prefix: str, images: str | Path | None, masks: str | Path | None) ->
     if not (images and masks):
         raise UserError(f"FolderDataset needs both `{prefix}images` and `{prefix}masks` here.")
     return folder_samples(_written_path(images), _written_path(masks), LABEL_SUFFIXES)
+
+
+def _listed(written: str | Path, dataset_root: str | Path | None, separator: str) -> list[Sample]:
+    path = _written_path(written)
+    root = _written_path(dataset_root) if dataset_root else path.parent
+    return read_list_file(path, root, separator)
 
 
 def _written_path(written: str | Path) -> Path:
@@ -137,7 +148,7 @@ def _refuse_shared_photos(train: list[Sample], val: list[Sample]) -> None:
         )
 
 
-def _refuse_repeats(samples: list[Sample], path: Path) -> None:
+def _refuse_repeats(samples: list[Sample], path: str | Path | None) -> None:
     """A repeated line weights a photo, which is fair in training and skews a score."""
     image, uses = Counter(sample.image for sample in samples).most_common(1)[0]
     if uses > 1:

@@ -16,10 +16,11 @@ from ppseg_repro.io.atomic import atomic_path
 MAX_PIXELS = 50_000_000
 DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
 """Pillow's grey modes of more than 8 bits, which its own conversions would clip."""
+UPRIGHT, QUARTER_TURNS = 1, (5, 6, 7, 8)
+"""Values of EXIF's orientation."""
 
 # Listed so that a file is never handed to a plug-in that runs a program, as PostScript's does.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP")
-_QUARTER_TURNS = (5, 6, 7, 8)
 
 
 def check_pixel_count(height: int, width: int, name: str | Path) -> None:
@@ -73,8 +74,15 @@ def image_size(path: str | Path) -> tuple[int, int]:
         # Pillow's versions differ in whether a TIFF's size is already upright; its tags never are.
         tags = (ExifTags.Base.ImageWidth, ExifTags.Base.ImageLength)
         width, height = [exif[tag] for tag in tags] if image.format == "TIFF" else image.size
-        turned = exif.get(ExifTags.Base.Orientation) in _QUARTER_TURNS
+        turned = exif.get(ExifTags.Base.Orientation) in QUARTER_TURNS
     return (width, height) if turned else (height, width)
+
+
+def exif_orientation(path: str | Path) -> int:
+    """How the stored pixels are turned or mirrored for viewing: `UPRIGHT`, or 2 to 8."""
+    with _header(path) as image:
+        turn = Image.Image.getexif(image).get(ExifTags.Base.Orientation, UPRIGHT)
+    return turn if turn in range(2, 9) else UPRIGHT
 
 
 def read_photo(path: str | Path) -> NDArray[np.uint8]:

@@ -13,15 +13,21 @@ from tqdm import tqdm
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import some_of
-from ppseg_repro.io.labels import pixels_per_class, stored_values
+from ppseg_repro.io.images import QUARTER_TURNS, UPRIGHT, exif_orientation, image_size
+from ppseg_repro.io.labels import check_label_size, pixels_per_class, stored_values
+from ppseg_repro.io.planes import ARRAY_SUFFIXES
 from ppseg_repro.io.samples import Sample
-from ppseg_repro.io.score_maps import check_same_size
 
 _THUMBNAIL = (16, 16)
 _ALIKE = 1.5
 """Thumbnails nearer than this, in grey levels (root mean square), show the same picture."""
 _INVERTED_BORDER = 0.9
 """An object seldom covers this much of a photo's border; a background usually does."""
+_CAUSES = {
+    "empty": "have no foreground",
+    "inverted?": "seem inverted, with a white border",
+    "turned?": "may not follow their photo's EXIF orientation; see the contact sheet",
+}
 
 
 class Split(NamedTuple):
@@ -97,13 +103,13 @@ def _tally(kinds: list[str]) -> str:
 
 def _inspect(split: Split, sample: Sample) -> Entry:
     photo, label = split.read_photo(sample), split.read_label(sample)
-    check_same_size(label.shape, photo.shape[:2], sample.label, sample.image)
+    check_label_size(sample, label.shape, photo.shape[:2])
     border = np.concatenate([label[0], label[-1], label[:, 0], label[:, -1]])
     return Entry(
         split,
         sample,
         label.shape,
-        _describe_values(sample, label),
+        _describe_values(sample, label, split.num_classes),
         pixels_per_class(label, split.num_classes),
         pixels_per_class(border, split.num_classes)[1] / border.size,
         hashlib.sha256(photo.tobytes()).digest(),
@@ -111,11 +117,11 @@ def _inspect(split: Split, sample: Sample) -> Entry:
     )
 
 
-def _describe_values(sample: Sample, label: NDArray[Any]) -> str:
+def _describe_values(sample: Sample, label: NDArray[Any], num_classes: int) -> str:
     """The file's own values where they differ from the classes read: in two-class images."""
     if sample.label.suffix.lower() == ".mat":
         return "MATLAB data"
-    binary = label[label != 255].max(initial=0) <= 1 and sample.label.is_file()
+    binary = num_classes == 2 and sample.label.is_file()
     values = stored_values(sample.label) if binary else np.unique(label).tolist()
     return "many greys" if binary and len(values) > 4 else "/".join(f"{v:g}" for v in values)
 
@@ -124,17 +130,28 @@ def _check_labels(split: Split, entries: list[Entry], report: Report) -> None:
     suspects = {"empty": [entry for entry in entries if not entry.pixels[1:].any()]}
     if split.num_classes == 2:
         suspects["inverted?"] = [e for e in entries if e.border_share > _INVERTED_BORDER]
-    causes = {"empty": "have no foreground", "inverted?": "seem inverted, with a white border"}
+    suspects["turned?"] = [entry for entry in entries if _may_be_turned(entry.sample)]
     for flag, found in suspects.items():
         report.flags.update((entry.sample, flag) for entry in found)
         if found:
             names = some_of((entry.sample.label.name for entry in found), shown=20)
             report.warnings.append(
-                f"{split.name}: labels that {causes[flag]} ({len(found)}): {names}"
+                f"{split.name}: labels that {_CAUSES[flag]} ({len(found)}): {names}"
             )
     absent = np.flatnonzero(sum(entry.pixels for entry in entries) == 0)
     if absent.size:
         report.warnings.append(f"{split.name} has no pixel of class {some_of(absent)}.")
+
+
+def _may_be_turned(sample: Sample) -> bool:
+    """Whether a label drawn on the photo as it is stored would have the right size too."""
+    turn = exif_orientation(sample.image) if sample.image.is_file() else UPRIGHT
+    if turn == UPRIGHT:
+        return False
+    if sample.label.suffix.lower() not in ARRAY_SUFFIXES and exif_orientation(sample.label) == turn:
+        return False
+    height, width = image_size(sample.image)
+    return height == width or turn not in QUARTER_TURNS
 
 
 def _check_duplicates(report: Report) -> None:

@@ -52,6 +52,16 @@ def test_empty_and_inverted_masks_are_warned_of(check, tmp_path, save, square):
     assert "no foreground (1): a.png" in text and "white border (1): b.png" in text
 
 
+def test_labels_that_may_not_follow_an_exif_orientation_are_named(check, tmp_path, save):
+    for name, orientation in {"a": 3, "b": 6}.items():
+        exif, path = Image.Exif(), tmp_path / f"train/images/{name}.png"
+        exif[274] = orientation
+        save(path, Image.open(path), exif=exif)
+    code, text = check()
+    assert code == 1 and "b.png is 24×32: one is transposed or rotated. The photo is turned" in text
+    assert "EXIF orientation; see the contact sheet (1): a.png" in text
+
+
 def test_a_resaved_copy_in_another_split_is_warned_of(check, tmp_path, save, square):
     y, x = np.mgrid[:24, :32]
     photo = np.dstack([8 * x, 10 * y, 4 * (x + y)])

@@ -9,7 +9,7 @@ from PIL import Image
 
 from ppseg_repro.data.own import FolderDataset, ListDataset
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.samples import Sample, hold_out
+from ppseg_repro.io.samples import Sample, hold_out, shuffled_by_name
 
 
 def names(dataset):
@@ -80,6 +80,34 @@ def test_255_is_ignored_throughout_a_set_of_indices(folders, square, save):
     dataset = FolderDataset(mode="trainval", **folders)
     np.testing.assert_array_equal(label_of(dataset, "a"), outlined)
     np.testing.assert_array_equal(label_of(dataset, "b c"), square * 255)
+
+
+def test_one_mask_among_many_tells_that_255_is_ignored(tmp_path, make_pairs, square, save):
+    folders = make_pairs(tmp_path, range(100))
+    samples = shuffled_by_name(FolderDataset(mode="trainval", **folders).samples)
+    for sample in samples[:-2]:
+        save(sample.label, square)
+    save(samples[-1].label, np.where(square, 1, 255))
+    dataset = FolderDataset(mode="trainval", **folders)
+    np.testing.assert_array_equal(label_of(dataset, samples[-2].name), square * 255)
+
+
+def test_the_training_masks_tell_what_255_means_in_a_scored_split(folders, tmp_path, square, save):
+    save(folders["masks"] / "a.png", np.where(square, 1, 255))
+    (tmp_path / "train.txt").write_text("images/a.png masks/a.png")
+    empty = {f"test_{kind}": folder / "b c.png" for kind, folder in folders.items()}
+    for dataset in (
+        listed(tmp_path, "images/b c.png masks/b c.png", "val", train_path=tmp_path / "train.txt"),
+        FolderDataset(mode="test", **{k: v / "a.png" for k, v in folders.items()}, **empty),
+        FolderDataset(mode="test", ignore_255=True, **empty),
+    ):
+        np.testing.assert_array_equal(dataset.read_truth(dataset.samples[0]).label, square * 255)
+
+
+def test_only_255_is_ignored_in_such_a_set(folders, square, save):
+    save(folders["masks"] / "a.png", square * 38)
+    dataset = FolderDataset(mode="trainval", ignore_255=True, **folders)
+    np.testing.assert_array_equal(label_of(dataset, "a"), square)
 
 
 def test_a_stray_1_does_not_hide_the_other_masks_foreground(folders, square, save):

@@ -181,3 +181,24 @@ def test_commands_import_no_heavy_library():
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
     )
     assert not {"paddle", "cv2", "matplotlib", "scipy", "numba"} & set(loaded.stdout.split())
+
+
+def write_outlined_set(root, objects, empty):
+    """Perfect predictions for truth of 0 and 1 with an ignored border; the empty ones first."""
+    for index in range(empty + objects):
+        labels = np.pad(np.zeros((20, 30), np.uint8), 2, constant_values=255)
+        labels[8:14, 8:14] = index >= empty
+        write_image(root / "gt" / f"{index}.png", labels)
+        write_image(root / "pred" / f"{index}.png", (labels == 1) * np.uint8(255))
+    return root
+
+
+def test_255_is_ignored_also_in_the_masks_that_have_no_object(tmp_path):
+    assert scores("eval_masks", write_outlined_set(tmp_path, objects=2, empty=1))["f1"] == 1
+
+
+def test_a_set_whose_255_could_be_either_needs_a_flag(tmp_path, capsys):
+    root = write_outlined_set(tmp_path, objects=1, empty=3)
+    assert run("eval_masks", root) == 1
+    assert "3.png" in (message := capsys.readouterr().err) and "--ignore_255" in message
+    assert scores("eval_masks", root, "--ignore_255")["f1"] == 1
