@@ -10,6 +10,7 @@ from ppseg_repro.backend.device import Device
 from ppseg_repro.engine.predictor import Predictor
 from ppseg_repro.engine.recipe import Recipe
 from ppseg_repro.metrics.base import Result, Scorer
+from ppseg_repro.metrics.registry import scorer_class
 from ppseg_repro.metrics.results import save_result
 
 
@@ -49,4 +50,6 @@ def headline(result: Result) -> dict[str, float]:
 
 
 def describe(result: Result) -> str:
-    return ", ".join(f"{key}: {value:.4f}" for key, value in headline(result).items())
+    """The scores that matter most, for a log line."""
+    keys = (key for key in scorer_class(result.metric).logged if key in result.scores)
+    return ", ".join(f"{key}: {result.scores[key]:.4f}" for key in keys)

@@ -49,6 +49,8 @@ class Scorer(Protocol):
 
     key: ClassVar[str]
     """The score by which models are chosen and compared; higher is better."""
+    logged: ClassVar[tuple[str, ...]]
+    """The few scores that a log line shows, where the result has them."""
 
     def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
         """Count H×W foreground probabilities, or classes×H×W for more than two classes."""

@@ -45,6 +45,7 @@ class MaskScorer:
     """
 
     key: ClassVar[str] = "f1"
+    logged: ClassVar[tuple[str, ...]] = ("f1", "iou", "accuracy", "auc")
 
     def __init__(self, threshold: float = 0.5, num_classes: int | None = None) -> None:
         if not (isinstance(threshold, int | float) and 0 < threshold <= 1):

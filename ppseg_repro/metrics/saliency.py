@@ -26,6 +26,7 @@ class SaliencyScorer:
     """The measures of U2-Net's tables, on maps rounded to 8 bits and stretched to [0, 1]."""
 
     key: ClassVar[str] = "max_f"
+    logged: ClassVar[tuple[str, ...]] = ("max_f", "mae", "s_measure")
 
     def __init__(self) -> None:
         self.prediction_notes: dict[str, Any] = {}

@@ -1,6 +1,7 @@
 """A few lines of config train, fine-tune and score any model on a user's files."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -54,7 +55,9 @@ def test_each_model_trains_scores_and_is_fine_tuned(shop, base, key):
             box = np.array(Image.open(path))
             Image.fromarray(box & ~np.roll(box, (1, 1), (0, 1))).save(path)
     own_config(shop, base)
-    assert f"chosen by {key}" in shop.train("run", "--no_vdl")
+    log = shop.train("run", "--no_vdl")
+    assert f"chosen by {key}" in log
+    assert re.search(rf"images: 1, {key}: [\d.]+(, \w+: [\d.]+){{2,3}}\n", log)
     assert scores(shop)[key] == shop.state("run/best_model")["scores"][key]
     shop.train("tuned", "--no_eval", "--seed", 1, "--opts", "model.pretrained=run")
     assert 0 < largest_change("run/best_model", "tuned/best_model") < 0.01

@@ -33,6 +33,7 @@ class EdgeScorer:
     """The BSDS boundary benchmark. Images are counted in the background as they are added."""
 
     key: ClassVar[str] = "ods"
+    logged: ClassVar[tuple[str, ...]] = ("ods", "ois", "ap")
 
     def __init__(
         self,
