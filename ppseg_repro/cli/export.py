@@ -9,7 +9,7 @@ from ppseg_repro.cli.model_options import add_config_arguments
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser)
     parser.add_argument(
-        "--model_path", type=Path, help="trained weights (default: the config's shipped weights)"
+        "--model_path", help="trained weights (default: the config's shipped weights)"
     )
     parser.add_argument("--save_dir", type=Path, help="default: output/<config name>/export")
     parser.add_argument(

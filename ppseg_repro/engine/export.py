@@ -28,7 +28,7 @@ _DEPLOY = "deploy.yaml"
 
 def export_model(
     recipe: Recipe,
-    model_path: Path | None,
+    model_path: str | Path | None,
     save_dir: Path,
     formats: Collection[str],
     output_op: str = "softmax",

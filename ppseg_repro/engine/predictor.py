@@ -10,7 +10,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 from paddleseg.transforms import LimitLong, Normalize, Resize, ResizeByLong, ResizeByShort
-from PIL import Image
+from PIL import Image, ImageOps
 
 from ppseg_repro.data.pipeline import Item, Transform, apply_transforms
 from ppseg_repro.engine.faults import Diverged, explained
@@ -64,8 +64,10 @@ class Predictor:
     binarise: Callable[[NDArray[Any], float], NDArray[Any]] = np.greater_equal
     tile: int = TILE
 
-    def __call__(self, photo: NDArray[Any]) -> Floats:
+    def __call__(self, photo: NDArray[Any] | Image.Image) -> Floats:
         """H×W foreground probabilities, or classes×H×W for more than two classes."""
+        if isinstance(photo, Image.Image):
+            photo = as_photo(ImageOps.exif_transpose(photo))
         return self.predict([self.prepare(photo)])[0]
 
     def prepare(self, photo: NDArray[Any]) -> ModelInput:

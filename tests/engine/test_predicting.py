@@ -65,6 +65,13 @@ def test_every_output_agrees_with_the_python_call(shop, trained):
     assert not read("out/mask/0.png").any()
 
 
+def test_a_pillow_image_is_turned_upright_as_its_file_is(trained):
+    exif = Image.Exif()
+    exif[274] = 6
+    Image.fromarray(np.rot90(PHOTO)).save("turned.png", exif=exif)
+    np.testing.assert_array_equal(trained(Image.open("turned.png")), trained(PHOTO))
+
+
 def test_odd_photos_give_the_clean_ones_map_and_bad_ones_lose_nothing(shop, trained):
     folder, grey = Path("照片 1"), PHOTO[..., 0]
     folder.mkdir()
