@@ -3,8 +3,6 @@
 import argparse
 from pathlib import Path
 
-_CONFIGS = {"SalientU2Net": "u2net_duts", "SalientU2NetP": "u2netp_duts"}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", type=Path, help="the authors' .pth file")
@@ -12,12 +10,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.engine.u2net_import import import_u2net
+    from ppseg_repro.engine.u2net_import import AUTHORS_CONFIGS, import_u2net
 
     destination = args.save_path or Path("output") / f"{args.source.stem}.safetensors"
     model = import_u2net(args.source, destination)
     print(f"Wrote all {len(model.state_dict())} tensors to {destination}.")
     print(
-        f"Give it as --model_path with -c {_CONFIGS[type(model).__name__]}, "
+        f"Give it as --model_path with -c {AUTHORS_CONFIGS[type(model)]}, "
         "which has the authors' preprocessing."
     )

@@ -80,13 +80,16 @@ def weights_in(path: Path) -> Path:
     return [path, *saved_models(path)][-1] / MODEL if path.is_dir() else path
 
 
+def recorded_with(weights: Path) -> dict[str, Any]:
+    """A checkpoint's state, or a weights file's own metadata. Empty for other tools' files."""
+    if weights.suffix != ".safetensors" and (weights.parent / STATE).is_file():
+        return read_checkpoint_state(weights.parent)
+    return read_metadata(weights)
+
+
 def recorded_threshold(weights: Path | None) -> float:
     """The threshold chosen on validation data for these weights, or 0.5 without one."""
-    if weights is None:
-        return 0.5
-    if weights.suffix != ".safetensors" and (weights.parent / STATE).is_file():
-        return float(read_checkpoint_state(weights.parent).get("threshold", 0.5))
-    return float(read_metadata(weights).get("threshold", 0.5))
+    return float(recorded_with(weights).get("threshold", 0.5)) if weights else 0.5
 
 
 def saved_models(run: Path) -> list[Path]:

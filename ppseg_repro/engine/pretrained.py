@@ -42,6 +42,19 @@ def load_backbone(backbone: nn.Layer, path: Path) -> None:
     assign_state(backbone, state, path)
 
 
+def load_to_fine_tune(model: nn.Layer, path: Path, num_classes: int) -> None:
+    """Load a whole network, or say how to load one that has other classes."""
+    try:
+        load_weights(model, path)
+    except UserError as error:
+        if num_classes == 2 or "misshapen" not in str(error):
+            raise
+        raise UserError(
+            f"{error} If they were trained for other classes, give their number as "
+            "model.pretrained_classes."
+        ) from None
+
+
 def load_with_new_heads(model: nn.Layer, original: nn.Layer, path: Path) -> None:
     """Load `original`, the same network with other classes, and give `model` all but its heads."""
     load_weights(original, path)

@@ -1,6 +1,5 @@
 """A config and the things built from it."""
 
-import math
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,21 +8,19 @@ from typing import Any
 import paddle
 
 from ppseg_repro.backend.device import Device
-from ppseg_repro.engine import checkpoints
+from ppseg_repro.engine import checkpoints, optimizers
 from ppseg_repro.engine.builder import StrictBuilder, check_arguments, construct
 from ppseg_repro.engine.config_files import DATASET_KEYS, find_config, load_settings
 from ppseg_repro.engine.faults import explained
 from ppseg_repro.engine.predictor import Augmentation, Predictor
-from ppseg_repro.engine.pretrained import load_with_new_heads, locate
+from ppseg_repro.engine.pretrained import load_to_fine_tune, load_with_new_heads, locate
 from ppseg_repro.engine.run_folder import CONFIG
+from ppseg_repro.engine.trained_with import check_preprocessing
 from ppseg_repro.engine.weights import load_weights
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.metrics.base import Scorer
 from ppseg_repro.metrics.registry import scorer_class
 from ppseg_repro.paths import CONFIGS, WEIGHTS
-
-_PADDLE_END_RATE = 1e-4
 
 
 class Recipe:
@@ -59,7 +56,7 @@ class Recipe:
             original = self._builder.build_component(section | {"num_classes": their_classes})
             load_with_new_heads(model, original, locate(start))
         elif start:
-            _load_to_fine_tune(model, locate(start), self.num_classes)
+            load_to_fine_tune(model, locate(start), self.num_classes)
         return model
 
     @property
@@ -94,13 +91,10 @@ class Recipe:
 
     def build_optimizer(self, model: paddle.nn.Layer) -> paddle.optimizer.Optimizer:
         """An optimiser for `model`, with the config's learning rate schedule."""
-        self.require("iters")
+        for key in ("iters", "optimizer", "lr_scheduler"):
+            self.require(key)
         with explained(f"{self.path}: optimizer or lr_scheduler is wrong"):
-            _check_groups(self.require("optimizer").get("custom_cfg") or [], model)
-            _check_schedule(self.require("lr_scheduler"))
-            builder = StrictBuilder(self.settings)
-            builder.__dict__["model"] = model  # Where SegBuilder caches the model it optimises.
-            return builder.optimizer
+            return optimizers.build_optimizer(self.settings, model)
 
     @cached_property
     def train_dataset(self) -> Any:
@@ -153,6 +147,7 @@ class Recipe:
         model = self.build_model(pretrained=False)
         if path := self.weights_path(model_path):
             load_weights(model, path)
+            check_preprocessing(path, self.path, self.settings)
         elif model.parameters():
             names = ", ".join(sorted(each.stem for each in WEIGHTS.glob("*.safetensors")))
             raise UserError(
@@ -187,37 +182,3 @@ def _untrained(section: Any) -> Any:
     if not isinstance(section, dict):
         return section
     return {key: None if key == "pretrained" else _untrained(item) for key, item in section.items()}
-
-
-def _load_to_fine_tune(model: paddle.nn.Layer, path: Path, num_classes: int) -> None:
-    try:
-        load_weights(model, path)
-    except UserError as error:
-        if num_classes == 2 or "misshapen" not in str(error):
-            raise
-        raise UserError(
-            f"{error} If they were trained for other classes, give their number as "
-            "model.pretrained_classes."
-        ) from None
-
-
-def _check_groups(groups: list[dict[str, Any]], model: paddle.nn.Layer) -> None:
-    names = [name for name, _ in model.named_parameters()]
-    if not (isinstance(groups, list) and all(isinstance(group, dict) for group in groups)):
-        raise UserError("custom_cfg must be a list such as [{name: backbone, lr_mult: 0.1}].")
-    for group in groups:
-        refuse_unknown(group, ("name", "lr_mult", "weight_decay_mult"), "a custom_cfg setting")
-        if not any(group["name"] in name for name in names):
-            raise UserError(f"custom_cfg's '{group['name']}' is in no parameter's name.")
-
-
-def _check_schedule(section: dict[str, Any]) -> None:
-    refuse_unknown([section["type"]], paddle.optimizer.lr.__all__, "a type for lr_scheduler")
-    schedule = getattr(paddle.optimizer.lr, section["type"])
-    check_arguments(schedule, section, type=None, warmup_iters=0, warmup_start_lr=0)
-    rate = section.get("learning_rate", 1)
-    if not (isinstance(rate, int | float) and 0 < rate < math.inf):
-        raise UserError(f"learning_rate must be a number above 0, not {rate!r}.")
-    end = section.get("end_lr", _PADDLE_END_RATE) if section["type"] == "PolynomialDecay" else 0
-    if end > rate:
-        raise UserError(f"The rate would rise from {rate} to {end}. Lower lr_scheduler.end_lr.")

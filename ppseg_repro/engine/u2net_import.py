@@ -4,12 +4,17 @@ import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from ppseg_repro.engine.config_files import load_settings
 from ppseg_repro.engine.weights import save_safetensors
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.weights import State
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
 from ppseg_repro.models.rsu import Stage
 from ppseg_repro.models.state import assign_state
+from ppseg_repro.paths import CONFIGS
+
+AUTHORS_CONFIGS = {SalientU2Net: "u2net_duts", SalientU2NetP: "u2netp_duts"}
+"""The configs that have the authors' preprocessing."""
 
 _CONV_TENSORS = {"weight": "weight", "bias": "bias"}
 _UNIT_TENSORS = {
@@ -31,7 +36,8 @@ def import_u2net(source: Path, destination: Path) -> SalientU2Net:
         raise UserError(f"{destination} exists already. Remove it or choose another --save_path.")
     model = model_from_authors(_read_torch(source), source)
     origin = {"file": source.name, "sha256": hashlib.sha256(source.read_bytes()).hexdigest()}
-    save_safetensors(model, destination, {"imported_from": origin}, half=False)
+    config = load_settings(CONFIGS / f"{AUTHORS_CONFIGS[type(model)]}.yml")
+    save_safetensors(model, destination, {"imported_from": origin, "config": config}, half=False)
     return model
 
 

@@ -55,6 +55,7 @@ class Validation:
         if self._why_last or self._is_best(found["scores"][self._key]):
             arrays = checkpoints.arrays_of(weights)
             state = {"iter": step, "selected": not self._why_last, **found}
+            state["config"] = self._recipe.settings
             checkpoints.write_checkpoint(self._best, {checkpoints.MODEL: arrays}, state)
             if not self._why_last:
                 log(f"[EVAL] The best {self._key} so far. Saved {self._best}.")

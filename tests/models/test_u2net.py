@@ -8,6 +8,7 @@ import pytest
 from paddleseg.models import U2Net, U2Netp
 
 from ppseg_repro.cli.main import run_command
+from ppseg_repro.engine.recipe import Recipe
 from ppseg_repro.engine.u2net_import import authors_names, model_from_authors
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.weights import read_state
@@ -62,6 +63,16 @@ def test_the_command_converts_a_pth_file(small_state, tmp_path, capsys):
         np.testing.assert_array_equal(converted[ours], small_state[theirs])
     assert run_command("import_u2net", argv) == 1
     assert "exists already" in capsys.readouterr().err
+
+
+def test_imported_weights_take_only_the_authors_preprocessing(small_state, tmp_path, monkeypatch):
+    monkeypatch.setattr("ppseg_repro.engine.u2net_import._read_torch", lambda _: small_state)
+    source, converted = tmp_path / "u2netp.pth", tmp_path / "u2netp.safetensors"
+    source.touch()
+    assert run_command("import_u2net", [str(source), "--save_path", str(converted)]) == 0
+    assert not Recipe("u2netp_duts").trained_model(converted).training
+    with pytest.raises(UserError, match="DivideByMax"):
+        Recipe("u2netp_duts_fast").trained_model(converted)
 
 
 def test_a_pth_file_cannot_run_code(tmp_path, capsys):
