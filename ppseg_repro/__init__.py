@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 warnings.filterwarnings("ignore", message="No ccache found")
 # It warns PyTorch users whenever its own `max` is called.
 warnings.filterwarnings("ignore", message=r"\s*Non compatible API")
+# Its own operators ask for a tensor's device while a model is exported.
+warnings.filterwarnings("ignore", message="Value do not have 'place' interface")
 # Its batch norm announces its ordinary behaviour.
 warnings.filterwarnings("ignore", message="When training, we now always track global mean")
 

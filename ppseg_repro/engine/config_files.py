@@ -129,12 +129,24 @@ def _use_own_data(settings: Settings) -> None:
     train, val = settings.get("train_dataset", {}), settings.get("val_dataset", test)
     replaced = manager.DATASETS.components_dict.get(train.get("type"))
     task = train.get("task", getattr(replaced, "TASK", "masks"))
-    source = {"type": "ListDataset" if "train_path" in own else "FolderDataset", "task": task} | own
-    sections = {"train": train, "val": val}
-    if {"test_images", "test_masks", "test_path"}.intersection(own):
-        sections["test"] = val
-    for mode, section in sections.items():
-        transforms = section.get("transforms", [])
+    is_listed = any(key.endswith("_path") for key in own)
+    source = {"type": "ListDataset" if is_listed else "FolderDataset", "task": task} | own
+    settings.pop("train_dataset", None)
+    settings.pop("val_dataset", None)
+    for mode in _own_splits(own):
+        transforms = (train if mode == "train" else val).get("transforms", [])
         settings[f"{mode}_dataset"] = {**source, "mode": mode, "transforms": transforms}
     if "num_classes" in own:
         settings.get("model", {})["num_classes"] = own["num_classes"]
+
+
+def _own_splits(own: Settings) -> list[str]:
+    """Data that is only to be scored needs no training files."""
+    named = [
+        split
+        for split in ("val", "test")
+        if {f"{split}_images", f"{split}_masks", f"{split}_path"}.intersection(own)
+    ]
+    if named and not {"images", "masks", "train_path"}.intersection(own):
+        return named
+    return ["train", "val", *["test"] * ("test" in named)]

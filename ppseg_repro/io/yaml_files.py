@@ -38,7 +38,10 @@ def parse_yaml(source: str | bytes, origin: str | Path) -> Any:
     except yaml.reader.ReaderError as error:
         raise UserError(f"{origin} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except (yaml.YAMLError, ValueError) as error:  # A date such as 2024-13-01 is a ValueError.
-        raise UserError(f"{origin} is not valid YAML: {error}") from None
+        hint = "\nPut a Windows path in single quotes, or write it with /." * (
+            "escape" in str(error)
+        )
+        raise UserError(f"{origin} is not valid YAML: {error}{hint}") from None
 
 
 def read_yaml(path: Path) -> dict[str, Any]:

@@ -59,6 +59,7 @@ def test_a_config_saved_on_windows_reads_like_any_other(tmp_path, encoding):
         (b"iters: !!python/name:os.system", "not valid YAML"),
         (b"iters: 1\niters: 2", "'iters' is given twice"),
         (b"model:\n\ttype: HED", "line 2"),
+        (rb'own_data: {images: "C:\Users"}', "Windows path in single quotes"),
         (b"", "must hold"),
         (b"_base_: tiny.yml", "inherits from itself"),
         (b"_base_: nowhere.yml", "no config at nowhere.yml"),

@@ -11,6 +11,7 @@ import pytest
 from paddleseg.models import losses
 from PIL import Image
 
+from ppseg_repro.cli.main import run_command
 from ppseg_repro.engine.builder import StrictBuilder
 from ppseg_repro.engine.recipe import Recipe
 from ppseg_repro.engine.weights import save_safetensors
@@ -108,6 +109,27 @@ def test_own_test_data_is_what_val_scores(shop):
     own_config(shop, "sd_unet_drive_fast", data)
     shop.train("run", "--no_eval")
     assert (scores(shop)["images"], scores(shop, "--split", "val")["images"]) == (3, 1)
+
+
+def test_data_that_is_only_scored_needs_no_training_files(shop):
+    own_config(shop, "sd_unet_drive_fast")
+    shop.train("run", "--no_eval", "--no_vdl")
+    Path("val.txt").write_text("data/images/0.png data/masks/0.png")
+    folders = "test_images: data/images, test_masks: data/masks"
+    for data, count in [(folders, 6), ("val_path: val.txt", 1)]:
+        own_config(shop, "sd_unet_drive_fast", data)
+        assert scores(shop)["images"] == count
+        assert run_command("check_data", ["-c", "tiny.yml"]) == 0
+
+
+def test_weights_are_held_to_the_preprocessing_they_were_trained_with(shop):
+    own_config(shop, "sd_unet_drive_fast")
+    shop.train("run", "--no_eval", "--no_vdl")
+    flags = ["--model_path", "run", "--image_path", "data/images/0.png", "--opts"]
+    resize, normalize = (f"val_dataset.transforms.{place}" for place in (0, 1))
+    assert "note:" not in shop.run("predict", *flags, f"{normalize}.mean=[0.5,0.5,0.5]")
+    assert "its own scale" in shop.run("predict", *flags, f"{resize}.target_size=[16,16]")
+    assert "mean: [0]" in shop.refusal("predict", *flags, f"{normalize}.mean=[0]")
 
 
 def test_list_files_from_windows_train_as_the_folders_do(shop):
