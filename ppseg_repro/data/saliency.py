@@ -63,13 +63,16 @@ _DUT_OMRON = Source(
     by_hand="http://saliencydetection.net/dut-omron/: the photos and the pixel-wise truth.",
 )
 _HKU_IS = Source(
-    "HKU-IS", ("imgs", "gt"), wrappers=("HKU-IS",), by_hand="its authors (Li and Yu 2015)."
+    "HKU-IS",
+    ("imgs", "gt"),
+    wrappers=("HKU-IS",),
+    by_hand="https://i.cs.hku.hk/~gbli/deep_saliency.html (Li and Yu 2015).",
 )
 _PASCAL_S = Source(
     "PASCAL-S",
     ("imgs/pascal", "masks/pascal"),
     wrappers=("datasets", "salObj/datasets"),
-    by_hand="its authors (Li et al. 2014), as salObj.zip.",
+    by_hand="http://cbs.ic.gatech.edu/salobj/, as salObj.zip.",
 )
 _SOD = Source(
     "SOD",
