@@ -5,12 +5,12 @@ from pathlib import Path
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_text
-from ppseg_repro.io.folders import list_files
+from ppseg_repro.io.folders import list_files, refuse_saving_among
 from ppseg_repro.io.images import read_photo
 from ppseg_repro.io.labels import LABEL_SUFFIXES, TASKS, LabelReader
 from ppseg_repro.io.list_files import read_list_file
 from ppseg_repro.io.pairing import image_key
-from ppseg_repro.io.samples import Sample, folder_samples
+from ppseg_repro.io.samples import Sample, files_of, folder_samples
 from ppseg_repro.reports.contact_sheet import Tile, labelled_thumbnail, write_contact_sheet
 from ppseg_repro.reports.data_check import Report, Split, check_splits, describe_split
 
@@ -38,7 +38,9 @@ def run(args: argparse.Namespace) -> None:
     notes: list[str] = []
     unpaired: list[str] = []
     splits = _config_splits(args.config, notes) if args.config else _file_splits(args, unpaired)
-    _refuse_saving_among(splits, args.save_dir)
+    refuse_saving_among(
+        (path for split in splits for path in files_of(split.samples)), args.save_dir
+    )
     report = check_splits(splits)
     report.faults[:0] = unpaired
     summary = [describe_split(split, report) for split in splits] + notes
@@ -102,12 +104,6 @@ def _pairs_despite_faults(images: str, masks: str, unpaired: list[str]) -> list[
         for stem, path in photos.items()
         if image_key(stem) in by_key
     ]
-
-
-def _refuse_saving_among(splits: list[Split], save_dir: Path) -> None:
-    folders = {p.parent for split in splits for s in split.samples for p in (s.image, s.label)}
-    if save_dir.resolve() in {folder.resolve() for folder in folders}:
-        raise UserError(f"--save_dir {save_dir} holds the data. Choose another folder.")
 
 
 def _findings(report: Report, most: int | None = None) -> list[str]:

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ppseg_repro.cli.switches import add_switch
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.edge_truth import EDGE_TRUTH_SUFFIXES, read_edge_truth
-from ppseg_repro.io.folders import list_files, some_of
+from ppseg_repro.io.folders import list_files, refuse_saving_among, some_of
 from ppseg_repro.io.pairing import Pair, image_key, match_files
 from ppseg_repro.io.score_maps import (
     SCORE_MAP_SUFFIXES,
@@ -148,10 +148,9 @@ def _prepare_save_dir(args: argparse.Namespace, pair: Pair) -> None:
         if args.overlay:
             raise UserError("--overlay needs --save_dir, where the plot is written.")
         return
-    inputs = [pair.first.parent, pair.second.parent, *args.overlay]
-    outputs = {args.save_dir.resolve(), (args.save_dir / CURVE_FILE).resolve()}
-    if outputs & {path.resolve() for path in inputs}:
-        raise UserError(f"--save_dir {args.save_dir} holds inputs. Choose another folder.")
+    curves = (path / CURVE_FILE if path.is_dir() else path for path in args.overlay)
+    replaced = (curve for curve in curves if curve.name == CURVE_FILE)
+    refuse_saving_among([pair.first, pair.second, *replaced], args.save_dir)
     args.save_dir.mkdir(parents=True, exist_ok=True)
 
 

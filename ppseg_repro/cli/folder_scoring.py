@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from ppseg_repro.cli.switches import add_switch
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.cases import Case, CaseReader, find_cases
+from ppseg_repro.io.folders import refuse_saving_among
 from ppseg_repro.io.score_maps import are_binary_masks
 from ppseg_repro.metrics.agreement import (
     Agreement,
@@ -58,7 +59,8 @@ def score_folders(
         raise UserError(f"--workers must be at least 1, and --worst from 0 to {_MAX_WORST}.")
     cases = find_cases(args.pred, args.gt, fov, args.subset)
     if args.save_dir is not None:
-        _refuse_to_write_among_inputs(args.save_dir, cases[0])
+        inputs = filter(None, (cases[0].prediction, cases[0].truth, cases[0].region))
+        refuse_saving_among(inputs, args.save_dir, args.save_dir / WORST_FOLDER)
     notes = {flag: bool(getattr(args, flag)) for flag in ("invert", "transpose", "resize")}
     scorer.prediction_notes = notes
     ones_are_white = cache(lambda: are_binary_masks(case.prediction for case in cases))
@@ -111,13 +113,3 @@ def _with_progress(cases: Sequence[Case]) -> Any:
     from tqdm import tqdm
 
     return tqdm(cases, unit="image", leave=False, delay=1)
-
-
-def _refuse_to_write_among_inputs(save_dir: Path, case: Case) -> None:
-    written = {save_dir.resolve(), (save_dir / WORST_FOLDER).resolve()}
-    for path in (case.prediction, case.truth, case.region):
-        if path is not None and path.parent.resolve() in written:
-            raise UserError(
-                f"--save_dir {save_dir} would put pictures among the inputs in {path.parent}. "
-                f"Choose another, such as {path.parent / 'scores'}."
-            )

@@ -9,6 +9,8 @@ from tqdm import tqdm
 from ppseg_repro.backend.device import Device
 from ppseg_repro.engine.predictor import Predictor
 from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.io.folders import refuse_saving_among
+from ppseg_repro.io.samples import files_of
 from ppseg_repro.metrics.base import Result, Scorer
 from ppseg_repro.metrics.registry import scorer_class
 from ppseg_repro.metrics.results import save_result
@@ -27,6 +29,7 @@ def score_model(
     """Score trained weights on a recipe's "val" or "test" set, and write the result."""
     predictor = recipe.predictor(device, model_path)
     dataset, scorer = recipe.dataset(split), recipe.scorer()
+    refuse_saving_among(files_of(dataset.samples), folder)
     if "transforms" in recipe.settings[f"{split}_dataset"]:
         predictor.preprocessing = recipe.transforms(split)
     result = evaluate(predictor, dataset, scorer)

@@ -35,6 +35,14 @@ def list_files(folder: str | Path, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> 
     return dict(sorted(files.items()))
 
 
+def refuse_saving_among(inputs: Iterable[Path], *outputs: Path) -> None:
+    """Results written into a folder of inputs could replace one, or later be taken for one."""
+    homes = {home.resolve() for home in {path.parent for path in inputs}}
+    for folder in outputs:
+        if folder.resolve() in homes:
+            raise UserError(f"{folder} holds the data. Choose another --save_dir.")
+
+
 def stem_of(path: Path) -> str:
     """The name without its suffix, `.ppm.gz` counting as one."""
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem

@@ -38,6 +38,10 @@ def folder_samples(
     return [Sample(*pair) for pair in pairs]
 
 
+def files_of(samples: Sequence[Sample]) -> list[Path]:
+    return [path for each in samples for path in (each.image, each.label, each.region) if path]
+
+
 def first_existing(stem: Path, suffixes: Sequence[str]) -> Path:
     """The file that has this path and the first possible of the suffixes."""
     for suffix in suffixes:

@@ -181,7 +181,7 @@ def test_a_partial_set_is_never_scored_silently(job):
 
 
 def test_results_are_not_written_among_inputs(job):
-    assert "holds inputs" in job.refusal("--save_dir", job.pred)
+    assert "holds the data" in job.refusal("--save_dir", job.pred)
 
 
 def test_files_are_the_same_for_any_number_of_workers(job):

@@ -109,6 +109,9 @@ def test_own_test_data_is_what_val_scores(shop):
     own_config(shop, "sd_unet_drive_fast", data)
     shop.train("run", "--no_eval")
     assert (scores(shop)["images"], scores(shop, "--split", "val")["images"]) == (3, 1)
+    assert "holds the data" in shop.refusal(
+        "val", "--model_path", "run", "--save_dir", "test/masks"
+    )
 
 
 def test_data_that_is_only_scored_needs_no_training_files(shop):
