@@ -126,13 +126,12 @@ def _use_own_data(settings: Settings) -> None:
     own, test = settings.pop("own_data"), settings.pop("test_dataset", {})
     if misplaced := {"mode", "transforms"}.intersection(own):
         raise UserError(f"{min(misplaced)} belongs in train_dataset or val_dataset, not own_data.")
-    train, val = settings.get("train_dataset", {}), settings.get("val_dataset", test)
-    replaced = manager.DATASETS.components_dict.get(train.get("type"))
-    task = train.get("task", getattr(replaced, "TASK", "masks"))
+    train, val = settings.pop("train_dataset", {}), settings.pop("val_dataset", test)
+    original = train or val  # A classical operator has no training set.
+    replaced = manager.DATASETS.components_dict.get(original.get("type"))
+    task = original.get("task", getattr(replaced, "TASK", "masks"))
     is_listed = any(key.endswith("_path") for key in own)
     source = {"type": "ListDataset" if is_listed else "FolderDataset", "task": task} | own
-    settings.pop("train_dataset", None)
-    settings.pop("val_dataset", None)
     for mode in _own_splits(own):
         transforms = (train if mode == "train" else val).get("transforms", [])
         settings[f"{mode}_dataset"] = {**source, "mode": mode, "transforms": transforms}

@@ -31,7 +31,8 @@ def check_preprocessing(weights: Path, config: Path, settings: Settings) -> None
 
 
 def _test_transforms(settings: Settings) -> list[Settings] | None:
-    return settings.get("val_dataset", settings.get("test_dataset", {})).get("transforms")
+    section = settings.get("val_dataset") or settings.get("test_dataset") or {}
+    return section.get("transforms")
 
 
 def _scaling(transforms: list[Settings]) -> list[Any]:

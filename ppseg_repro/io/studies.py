@@ -89,7 +89,7 @@ def read_study(name: str | Path) -> Study:
     if not path.is_file():
         known = ", ".join(sorted(each.stem for each in STUDIES.glob("*.yml")))
         raise UserError(f"There is no study at {name}. The bundled ones are: {known}.")
-    content = {"title": path.stem, **read_yaml(path)}
+    content: dict[str, Any] = {"title": path.stem, **read_yaml(path)}
     refuse_unknown(content, ("title", "summary", "seeds", "arms", "claims"), f"a key of {path}")
     if not isinstance(content.get("arms"), dict):
         raise UserError(f"{path} needs 'arms': a name and a config for each.")

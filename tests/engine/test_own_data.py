@@ -125,6 +125,16 @@ def test_data_that_is_only_scored_needs_no_training_files(shop):
         assert run_command("check_data", ["-c", "tiny.yml"]) == 0
 
 
+def test_a_classical_operator_reads_own_labels_as_edges(shop):
+    line = np.eye(24, 28, dtype=bool)
+    Image.fromarray(~line).save("data/masks/0.png")
+    shop.write_config(
+        "_base_: sobel_bsds\nown_data: {val_images: data/images, val_masks: data/masks}"
+    )
+    dataset = Recipe("tiny.yml").dataset("val")
+    assert np.array_equal(dataset.read_truth(dataset.samples[0]).label, line[None])
+
+
 def test_weights_are_held_to_the_preprocessing_they_were_trained_with(shop):
     own_config(shop, "sd_unet_drive_fast")
     shop.train("run", "--no_eval", "--no_vdl")
