@@ -100,7 +100,8 @@ def read_study(name: str | Path) -> Study:
     seeds = content.get("seeds", [0])
     if not (isinstance(seeds, list) and seeds and len(set(map(str, seeds))) == len(seeds)):
         raise UserError(f"{path}: seeds must be a list of different numbers, not {seeds!r}.")
-    return Study(path.stem, path.parent, **content | {"arms": arms, "claims": claims})
+    content.update(arms=arms, claims=claims)
+    return Study(path.stem, path.parent, **content)
 
 
 def _read_arm(name: str, content: Any, path: Path) -> Arm:
