@@ -7,7 +7,7 @@ train_dataset:
   mode: trainval
   transforms:
     # A resize to 320 and a crop of 288, in one warp.
-    - {type: RandomWarp, size: 288, fit: true, scale: 1.1111, vflip: true, label_interp: linear}
+    - {type: RandomWarp, size: 288, fit: true, scale: 1.1111, hflip: true, vflip: true, label_interp: linear}
     - {type: DivideByMax}
     - &normalize {type: Normalize, mean: [0.485, 0.456, 0.406], std: [0.229, 0.224, 0.225]}
 val_dataset:

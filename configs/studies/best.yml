@@ -68,7 +68,7 @@ arms:
       Terms of use: The tongue set is for research.
       Limits: >-
         For research only, not for diagnosis. All its photos come from one capture device with fixed
-        light and pose, so expect much lower scores on photos from a phone.
+        light and pose, so expect much lower scores on photos from a phone. It needs colour.
   u2netp:
     label: U2-NETP, DUTS-TR to SOD
     config: u2netp_duts_fast
