@@ -21,7 +21,10 @@ allocator, in both memory formats; the faster is shown. The CPU computes in floa
 both use float16 mixed precision, and memory is the card's. The difference is the largest
 relative one in any output's loss, in the first step and, after one update, in the second.
 DropBlock draws otherwise in each framework, so there only the first step is compared, with it
-switched off."""
+switched off.
+
+Stock Paddle can be slower on several threads than on one, which raises the ratios against it,
+here and for prediction. `--threads 1` measures without that."""
 
 _TIMING = {"warm_up": 1, "steps": 3, "seconds": 1.0}
 _STOCK_TIMING = {"warm_up": 1, "steps": 1, "seconds": 2.0}

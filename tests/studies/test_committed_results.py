@@ -1,0 +1,56 @@
+"""The records, the results page and the shipped weights agree with one another."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import ppseg_repro
+from ppseg_repro.engine.config_files import find_config, load_settings
+from ppseg_repro.engine.recipe import Recipe
+from ppseg_repro.io.studies import STUDIES, read_study
+from ppseg_repro.io.weights import read_metadata
+from ppseg_repro.paths import CONFIGS, WEIGHTS
+from ppseg_repro.reports.results_page import write_results_page
+from ppseg_repro.reports.study_results import finished_runs
+
+ROOT = CONFIGS.parent
+ALL = [read_study(path) for path in sorted(STUDIES.glob("*.yml"))]
+BEST = read_study("best")
+SHIPPED = [name for name, arm in BEST.arms.items() if arm.card]
+
+
+@pytest.mark.parametrize("study", ALL, ids=lambda study: study.name)
+def test_records_are_of_the_configs_as_they_stand(study):
+    for name, arm in study.arms.items():
+        for run in finished_runs(study, name, ROOT / "results"):
+            opts = [*arm.opts, f"seed={run.record['seed']}"]
+            assert run.record["config"] == load_settings(find_config(arm.config, STUDIES), opts)
+
+
+def test_the_results_page_is_what_the_records_give(tmp_path):
+    results = shutil.copytree(ROOT / "results", tmp_path / "results")
+    write_results_page(ALL, results, tmp_path / "docs/results.md")
+    assert (tmp_path / "docs/results.md").read_text() == (ROOT / "docs/results.md").read_text()
+
+
+def test_shipped_weights_are_small_and_each_has_a_card():
+    files = list(WEIGHTS.glob("*.safetensors"))
+    assert {path.stem for path in files} == {BEST.arms[name].config for name in SHIPPED}
+    assert sum(path.stat().st_size for path in files) < 45e6
+    assert all(path.with_suffix(".md").is_file() for path in files)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_shipped_weights_give_the_recorded_counts(name, real_data):
+    config = BEST.arms[name].config
+    (run,) = finished_runs(BEST, name, ROOT / "results")
+    assert read_metadata(WEIGHTS / f"{config}.safetensors")["config"] == run.record["config"]
+    recipe, model = Recipe(config), ppseg_repro.load_model(config, device="cpu")
+    dataset, scorer = recipe.dataset("test"), recipe.scorer()
+    for sample in dataset.samples[:2]:
+        scorer.add(sample.name, model(dataset.read_photo(sample)), dataset.read_truth(sample))
+    recorded = run.result()
+    assert scorer.result().names == recorded.names[:2]
+    expected = scorer.summarise(np.asarray(recorded.counts[:2]))[scorer.key]
+    assert scorer.result().scores[scorer.key] == pytest.approx(expected, abs=5e-4)
