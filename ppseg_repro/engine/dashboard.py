@@ -19,7 +19,7 @@ from visualdl.writer.record_writer import RecordWriter
 from ppseg_repro.engine.checkpoints import RECORDS
 from ppseg_repro.engine.predictor import Predictor
 from ppseg_repro.metrics.base import Curve
-from ppseg_repro.reports.pictures import class_colours, quantise
+from ppseg_repro.reports.pictures import class_colours, quantise, truth_picture
 
 _PICTURED_SAMPLES = 2
 _LONG_SIDE = 1024
@@ -63,7 +63,7 @@ class Dashboard:
         for number, sample in enumerate(dataset.samples[:_PICTURED_SAMPLES], 1):
             photo, pictures = _shrink(dataset.read_photo(sample)), {}
             if not self._showed_samples:
-                truth = _truth_picture(dataset.read_truth(sample).label, dataset.num_classes)
+                truth = truth_picture(dataset.read_truth(sample).label, dataset.num_classes)
                 pictures = {"input": photo, "input_truth": _shrink(truth)}
             for name, scores in predictor.every_output(photo).items():
                 pictures[f"output_{name}"] = (
@@ -79,13 +79,6 @@ class Dashboard:
         value = Record.Value(id=step, tag=tag.replace(" ", "_"), timestamp=now, **content)
         with self._path.open("ab") as records:
             RecordWriter(records).write(Record(values=[value]).SerializeToString())
-
-
-def _truth_picture(label: NDArray[Any], num_classes: int) -> NDArray[np.uint8]:
-    if num_classes > 2:
-        return class_colours()[label]
-    annotators = (label == 1).reshape(-1, *label.shape[-2:])
-    return quantise(annotators.mean(axis=0))
 
 
 def _shrink(picture: NDArray[np.uint8]) -> NDArray[np.uint8]:

@@ -24,7 +24,7 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.studies import EXAMPLE, TEST, WEIGHTS_FILE, Study, read_record, write_record
 from ppseg_repro.metrics.results import save_result
-from ppseg_repro.reports.pictures import class_colours, quantise
+from ppseg_repro.reports.pictures import class_colours, quantise, truth_picture
 from ppseg_repro.runtime import usable_cores
 
 _EXAMPLE_HEIGHT = 240
@@ -124,11 +124,11 @@ class StudyRunner:
             read(dataset.samples[0]) for read in (dataset.read_photo, dataset.read_truth)
         )
         scores = recipe.predictor(self.device, weights)(photo)
+        marked = truth_picture(truth.label, dataset.num_classes)
         if scores.ndim == 3:
-            maps = [class_colours()[each] for each in (truth.label, scores.argmax(axis=0))]
+            maps = [marked, class_colours()[scores.argmax(axis=0)]]
         else:
-            marked = (truth.label == 1).reshape(-1, *scores.shape).mean(axis=0)
-            maps = [np.dstack([quantise(each)] * 3) for each in (marked, scores)]
+            maps = [np.dstack([each] * 3) for each in (marked, quantise(scores))]
         strip = Image.fromarray(np.hstack([photo, *maps]))
         strip.thumbnail((strip.width, _EXAMPLE_HEIGHT))
         with atomic_path(path) as temporary:

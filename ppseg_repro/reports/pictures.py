@@ -17,6 +17,14 @@ def class_colours() -> NDArray[np.uint8]:
     return colours
 
 
+def truth_picture(label: NDArray[Any], num_classes: int) -> NDArray[np.uint8]:
+    """Class colours or, for two classes, H×W grey: the share of annotators who marked a pixel."""
+    if num_classes > 2:
+        return class_colours()[label]
+    annotators = (label == 1).reshape(-1, *label.shape[-2:])
+    return quantise(annotators.mean(axis=0))
+
+
 def overlay(photo: NDArray[np.uint8], classes: NDArray[Any]) -> NDArray[np.uint8]:
     """The photo, tinted wherever the mask is set or the class is not 0."""
     picture, marked = photo.copy(), classes != 0
