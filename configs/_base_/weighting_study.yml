@@ -1,6 +1,7 @@
 # The article's own network and loss, on the shrunken photos of our short recipe.
 _base_: ../unetpp_tongue_fast.yml
-iters: 1000
+iters: 4500
+save_interval: 1500
 batch_size: 2
 model: {_inherited_: false, type: NestedUNet}
 loss:

@@ -8,7 +8,7 @@ arms:
   hed_cbam:
     label: HED-CBAM
     config: hed_cbam_bsds_fast
-    opts: &recipe [model.decoder_channels=None, iters=800, val_dataset=None]
+    opts: &recipe [model.decoder_channels=None, iters=2000, val_dataset=None]
     full: hed_cbam_bsds
     figures: [{score: ods, article: 0.787}]
   hed:
