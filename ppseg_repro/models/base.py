@@ -18,9 +18,6 @@ class Network(nn.Layer):
     The prediction comes first. Probabilities are the softmax over channels.
     """
 
-    stride = 1
-    """The total downsampling: shifting the input by a multiple of it shifts the output alike."""
-
     output_names: Sequence[str] = ("prediction",)
     """What each output is, in eval mode."""
 

@@ -36,7 +36,6 @@ class HED(Network):
         self.backbone = VGG16(in_channels) if backbone is None else backbone
         widths = self.backbone.feat_channels
         levels = len(widths)
-        self.stride = 2 ** (levels - 1)
         self.output_names = ("fused", *(f"side {level + 1}" for level in range(levels)))
         self.sides = nn.LayerList(
             nn.Conv2D(width, 1, 1, weight_attr=Constant(0.0)) for width in widths

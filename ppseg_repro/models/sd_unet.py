@@ -51,7 +51,6 @@ class SDUNet(Network):
         node = partial(
             DoubleConv, initializer=xavier, batch_norm=batch_norm, regulariser=dropouts[regulariser]
         )
-        self.stride = 2 ** (len(widths) - 1)
         self.pool = max_pool()
         self.crop = Crop()
         self.encoder = nn.LayerList(node(a, b) for a, b in pairwise([in_channels, *widths]))

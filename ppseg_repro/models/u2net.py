@@ -34,7 +34,6 @@ class SalientU2Net(Network):
         Stage(4, 1024, 128, 256),
         Stage(4, 1024, 256, 512, dilated=True),
     )
-    stride = 32
     output_names = ("fused", *(f"side {level}" for level in range(1, 7)))
 
     def __init__(

@@ -56,7 +56,6 @@ class NestedUNet(Network):
         if prune_to is not None and prune_to not in depths:
             raise UserError(f"prune_to names a head from 1 to {self.depth}, not {prune_to!r}.")
         self.prune_to = prune_to
-        self.stride = 2 ** (prune_to or self.depth)
         all_outputs = ("mean", *(f"head {depth}" for depth in reversed(depths)))
         self.output_names = all_outputs if prune_to is None else (f"head {prune_to}",)
         self.pool = max_pool()

@@ -36,7 +36,7 @@ def test_every_side_output_lines_up_with_the_input(network, size):
 def test_decoder_output_moves_with_the_input(disturb):
     model = disturb(HED(VGG16(widths=[4] * 5), decoder_channels=4))
     image = paddle.rand([1, 3, 9, 401])
-    whole, cut = model(image)[0].numpy(), model(image[..., model.stride : 390])[0].numpy()
+    whole, cut = model(image)[0].numpy(), model(image[..., 16:390])[0].numpy()
     np.testing.assert_allclose(cut[..., 160:200], whole[..., 176:216], atol=1e-5)
 
 
