@@ -1,5 +1,5 @@
-"""Importing this module registers every model, loss, data set and transform with PaddleSeg."""
+"""Importing this module registers all our components with PaddleSeg."""
 
-from ppseg_repro import data, losses, models
+from ppseg_repro import data, losses, models, optimizers
 
-__all__ = ["data", "losses", "models"]
+__all__ = ["data", "losses", "models", "optimizers"]
