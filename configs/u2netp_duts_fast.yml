@@ -13,7 +13,7 @@ val_dataset: &testing
   transforms: [{type: Resize, target_size: [96, 96]}, *normalize]
 test_dataset: *testing
 loss: {types: [{type: SoftBCELoss, dice_weight: 0.5}]}
-optimizer: {_inherited_: false, type: Muon, weight_decay: 0.1}
+optimizer: {type: Muon}
 lr_scheduler:
   _inherited_: false
   type: PolynomialDecay
