@@ -51,7 +51,8 @@ JOBS = {
     "sd_unet_large": Job("sd_unet_drive", UNETS, (2, 592, 592)),
     "unetpp_small": Job("unetpp_tongue_fast", UNETS, (4, 96, 128)),
     "unetpp_large": Job("unetpp_tongue", UNETS, (1, 288, 384)),
-    "u2netp_small": Job("u2netp_duts_fast", UNETS, (8, 96, 96)),
+    # Not the short recipe, whose Muon has no twin: PyTorch's takes no convolutions.
+    "u2netp_small": Job("u2netp_duts", UNETS, (8, 96, 96)),
     "u2netp_large": Job("u2netp_duts", UNETS, (2, 288, 288)),
     "u2net_large": Job("u2net_duts", UNETS, (1, 288, 288)),
 }

@@ -70,22 +70,28 @@ def test_moments_and_master_weights_pass_between_float32_and_float16():
 
 
 @pytest.mark.parametrize(
-    ("model", "loss", "outputs"),
+    ("model", "loss", "outputs", "optimizer"),
     [
-        ("{type: SDUNet, widths: [4, 8], batch_norm: true}", "SoftBCELoss, dice_weight: 1", 1),
-        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2),
+        (
+            "{type: SDUNet, widths: [4, 8], batch_norm: true}",
+            "SoftBCELoss, dice_weight: 1",
+            1,
+            "Muon",
+        ),
+        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2, "Adam"),
         (
             "{type: HEDCBAM, backbone: {type: VGG16, widths: [4, 4, 4, 4, 4]}}",
             "BalancedEdgeLoss",
             6,
+            "Adam",
         ),
     ],
 )
 def test_steps_between_log_lines_exchange_nothing_with_the_host(
-    shop, monkeypatch, model, loss, outputs
+    shop, monkeypatch, model, loss, outputs, optimizer
 ):
     opts = [f"model={model}", f"loss={{types: [{{type: {loss}}}], coef: {[1] * outputs}}}"]
-    opts += ["optimizer.custom_cfg=None", "save_interval=99"]
+    opts += [f"optimizer.type={optimizer}", "optimizer.custom_cfg=None", "save_interval=99"]
     reads = []
 
     def counting(method):
@@ -120,7 +126,9 @@ def test_cuda_is_the_default():
 
 @needs_card
 @pytest.mark.parametrize("precision", [["--precision", "fp32"], [], ["--amp_level", "O2"]])
-def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision):
+@pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
+def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer):
+    shop.configure(optimizer={"type": optimizer})
     flags = ["--device", "gpu", *precision, "--iters", 60, "--save_interval", 30]
     assert "Training on CUDA" in shop.train("run", *flags)
     shop.train("again", *flags, "--resume_model", "run/iter_30")

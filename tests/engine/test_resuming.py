@@ -27,6 +27,7 @@ STORED = Path(__file__).parent / "version_1"
         ({"type": "sgd", "momentum": 0.9, "weight_decay": 0.01}, [], True),
         ({"type": "SGD"}, [], True),
         ({"type": "AdamW", "custom_cfg": [{"name": "bias", "weight_decay_mult": 0}]}, [], True),
+        ({"type": "Muon"}, [], False),
     ],
 )
 def test_resuming_during_and_after_warm_up_gives_the_same_bits(shop, optimizer, flags, stock):

@@ -3,6 +3,7 @@ import paddle
 import pytest
 from paddle import nn
 
+from ppseg_repro.backend.optimizer_state import master_weights
 from ppseg_repro.errors import UserError
 from ppseg_repro.optimizers.muon import Muon, orthogonalise
 
@@ -67,6 +68,24 @@ def test_hidden_weights_follow_muon_and_the_rest_adamw(groups):
     for name in (*hidden, "0.weight", "1.bias", "4.weight"):
         expected = hidden.get(name, twin.state_dict()[name].numpy())
         np.testing.assert_allclose(model.state_dict()[name].numpy(), expected, atol=1e-5)
+
+
+def test_a_float16_weight_follows_its_float32_master():
+    layer = nn.Linear(8, 8, bias_attr=False)
+    layer.to(dtype="float16")
+    twin = nn.Linear(8, 8, bias_attr=False)
+    twin.weight.set_value(layer.weight.astype("float32"))
+    optimizers = [Muon()(model, RATE) for model in (layer, twin)]
+    optimizers[0]._multi_precision = True  # As paddle.amp.decorate does on a GPU.
+    for seed in range(2):
+        gradient = np.random.default_rng(seed).integers(-9, 9, (8, 8)).astype("f")
+        for model, optimizer in zip((layer, twin), optimizers, strict=True):
+            (model.weight.astype("float32") * paddle.to_tensor(gradient)).sum().backward()
+            optimizer.step()
+            optimizer.clear_grad(set_to_zero=False)
+    expected = twin.weight.numpy()
+    np.testing.assert_array_equal(master_weights(layer, optimizers[0])["weight"], expected)
+    np.testing.assert_array_equal(layer.weight.numpy(), twin.weight.astype("float16").numpy())
 
 
 def test_a_momentum_that_never_forgets_is_refused():
