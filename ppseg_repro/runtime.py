@@ -1,8 +1,22 @@
-"""What the machine offers to compiled code: cores, and a place to cache it."""
+"""What the machine offers: its processor, its cores, and a place to cache compiled code."""
 
 import os
+import platform
+import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+
+def processor_name() -> str:
+    """On Linux with its family and widest vectors, as virtual machines give only a brand."""
+    cpuinfo = Path("/proc/cpuinfo")
+    text = cpuinfo.read_text() if cpuinfo.exists() else ""
+    fields = dict(re.findall(r"^(.+?)\s*: (.*)$", text, flags=re.MULTILINE))
+    if "model name" not in fields:
+        return platform.processor() or platform.machine()
+    vectors = "AVX-512" if "avx512f" in text else "AVX2" if "avx2" in text else "no AVX2"
+    return f"{fields['model name']} (family {fields.get('cpu family')}, {vectors})"
 
 
 def usable_cores() -> int:

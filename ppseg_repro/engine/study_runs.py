@@ -1,6 +1,5 @@
 """Runs a study's arms and seeds: train, predict, score, record."""
 
-import platform
 import subprocess
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -25,7 +24,7 @@ from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.studies import EXAMPLE, TEST, WEIGHTS_FILE, Study, read_record, write_record
 from ppseg_repro.metrics.results import save_result
 from ppseg_repro.reports.pictures import class_colours, quantise, truth_picture
-from ppseg_repro.runtime import usable_cores
+from ppseg_repro.runtime import processor_name, usable_cores
 
 _EXAMPLE_HEIGHT = 240
 
@@ -83,7 +82,10 @@ class StudyRunner:
             "seed": seed,
             "commit": commit,
             "versions": {"ppseg_repro": version("ppseg-repro"), "paddle": paddle.__version__},
-            "hardware": {"processor": _processor(), "device": str(self.device)},
+            "hardware": {
+                "processor": f"{processor_name()}, {usable_cores()} cores",
+                "device": str(self.device),
+            },
             "training": training,
             "config": recipe.settings,
         }
@@ -146,10 +148,3 @@ def _commit() -> str | None:
         return subprocess.run(command, capture_output=True, text=True).stdout.strip()
 
     return git("rev-parse", "HEAD") + "-edited" * bool(git("status", "--short", "ppseg_repro"))
-
-
-def _processor() -> str:
-    info = Path("/proc/cpuinfo")
-    lines = info.read_text().splitlines() if info.is_file() else []
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return f"{next(names, platform.processor())}, {usable_cores()} cores"
