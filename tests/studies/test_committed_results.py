@@ -21,9 +21,11 @@ SHIPPED = [name for name, arm in BEST.arms.items() if arm.card]
 
 
 @pytest.mark.parametrize("study", ALL, ids=lambda study: study.name)
-def test_records_are_of_the_configs_as_they_stand(study):
+def test_every_run_is_recorded_with_its_config_as_it_stands(study):
     for name, arm in study.arms.items():
-        for run in finished_runs(study, name, ROOT / "results"):
+        runs = finished_runs(study, name, ROOT / "results")
+        assert [run.record["seed"] for run in runs] == study.seeds
+        for run in runs:
             opts = [*arm.opts, f"seed={run.record['seed']}"]
             assert run.record["config"] == load_settings(find_config(arm.config, STUDIES), opts)
 
