@@ -70,23 +70,18 @@ def test_moments_and_master_weights_pass_between_float32_and_float16():
 
 
 @pytest.mark.parametrize(
-    ("model", "loss", "outputs", "optimizer"),
+    ("model", "loss", "outputs"),
     [
-        (
-            "{type: SDUNet, widths: [4, 8], batch_norm: true}",
-            "SoftBCELoss, dice_weight: 1",
-            1,
-            "Muon",
-        ),
-        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2, "Adam"),
+        ("{type: SDUNet, widths: [4, 8], batch_norm: true}", "SoftBCELoss, dice_weight: 1", 1),
+        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2),
         (
             "{type: HEDCBAM, backbone: {type: VGG16, widths: [4, 4, 4, 4, 4]}}",
             "BalancedEdgeLoss",
             6,
-            "Adam",
         ),
     ],
 )
+@pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
 def test_steps_between_log_lines_exchange_nothing_with_the_host(
     shop, monkeypatch, model, loss, outputs, optimizer
 ):
