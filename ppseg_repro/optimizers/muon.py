@@ -15,7 +15,7 @@ _NEWTON_SCHULZ = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 _ADAMW_UPDATE_RMS = 0.2
 _FEWEST_CHANNELS = 4
-"""The layers that read the photo or give the logits have fewer, and learn better with AdamW."""
+"""The layers that read the photo or give the logits have fewer; its authors use AdamW there."""
 
 
 @manager.OPTIMIZERS.add_component
