@@ -2,7 +2,7 @@ title: Does CBAM improve HED?
 summary: >-
   The article's network, with its 1×1 fusion, on BSDS500. Both arms have our short recipe, and
   CBAM starts as the identity.
-seeds: [0, 1]
+seeds: [0, 1, 2]
 claims: [{better: hed_cbam, than: hed}]
 arms:
   hed_cbam:

@@ -1,0 +1,25 @@
+title: The articles' recipes, shortened
+summary: >-
+  Each article's own config on one CPU core, with only `iters`, `batch_size` and `save_interval`
+  changed.
+arms:
+  hed_cbam:
+    label: HED-CBAM on BSDS500
+    config: hed_cbam_bsds
+    opts: [iters=4200, batch_size=2, save_interval=1050]
+    figures: [{score: ods, article: 0.787}]
+  drive:
+    label: SD-UNet on DRIVE
+    config: sd_unet_drive
+    opts: [iters=5200, batch_size=1, save_interval=650]
+    figures: [{score: f1}]
+  tongue:
+    label: U-Net++ on tongues
+    config: unetpp_tongue
+    opts: [iters=450, batch_size=1, save_interval=150]
+    figures: [{score: iou, article: 0.842 to 0.853}]
+  u2netp:
+    label: U2-NETP, DUTS-TR to SOD
+    config: u2netp_duts
+    opts: [iters=1300, batch_size=4, save_interval=650]
+    figures: [{score: max_f, article: 0.841}]
