@@ -25,6 +25,11 @@ arms:
     config: hed_cbam_bsds_fast
     opts: [iters=800]
     figures: [{score: ods, target: 0.787, article: 0.787}]
+  hed_cbam_held_out:
+    label: HED-CBAM on BSDS500, without the val photos
+    config: hed_cbam_bsds_fast
+    opts: [iters=2000, train_dataset.mode=train]  # As many passes over each photo as hed_cbam.
+    figures: [{score: ods}]
   drive:
     label: SD-UNet on DRIVE
     config: sd_unet_drive_fast
