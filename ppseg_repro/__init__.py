@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ppseg_repro.engine.predictor import Predictor
+    from ppseg_repro.inference.predictor import Predictor
 
 # Paddle asks for a compiler cache on import, and nothing here compiles C++.
 warnings.filterwarnings("ignore", message="No ccache found")
@@ -34,7 +34,7 @@ def load_model(
         opts: Overrides, as `--opts` takes them: ["test_config.flip_horizontal=true"].
     """
     from ppseg_repro.backend.device import select_device
-    from ppseg_repro.engine.recipe import Recipe
+    from ppseg_repro.recipes.recipe import Recipe
 
     chosen = select_device(device)
     return Recipe(config, opts).predictor(chosen, model_path)

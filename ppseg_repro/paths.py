@@ -5,7 +5,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parent
 # A wheel holds configs/ and weights/ inside the package; a checkout holds them beside it.
-_BUNDLE = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
+_BUNDLE = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
 
 CONFIGS = _BUNDLE / "configs"
 WEIGHTS = _BUNDLE / "weights"

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+pytest_plugins = ["tests.workshop"]
+
 os.environ["PPSEG_REPRO_OFFLINE"] = "1"  # No test may download a data set.
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)

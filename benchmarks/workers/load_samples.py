@@ -6,9 +6,9 @@ from typing import Any
 
 from benchmarks.script import serve, time_steps
 from ppseg_repro.backend.device import select_device
-from ppseg_repro.engine.batches import Batches
-from ppseg_repro.engine.recipe import Recipe
-from ppseg_repro.engine.step import TrainStep
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.training.batches import Batches
+from ppseg_repro.training.step import TrainStep
 
 
 def sample_seconds(recipe: Recipe, samples: int) -> float:

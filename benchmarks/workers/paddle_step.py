@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from benchmarks.script import serve, time_steps
 from ppseg_repro.backend.device import select_device
-from ppseg_repro.engine.recipe import Recipe
-from ppseg_repro.engine.step import TrainStep
 from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.training.step import TrainStep
 
 FOREGROUND = 0.1
 RATE = 1e-4

@@ -4,8 +4,8 @@ from typing import Any
 
 from benchmarks.script import serve
 from benchmarks.workers.paddle_step import fill_zero_layers
-from ppseg_repro.engine.recipe import Recipe
-from ppseg_repro.engine.weights import save_safetensors
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.weights.state import save_safetensors
 
 
 def write(config: str, path: str) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _config_splits(config: str, notes: list[str]) -> list[Split]:
-    from ppseg_repro.engine.recipe import Recipe  # Only a config needs Paddle.
+    from ppseg_repro.recipes.recipe import Recipe  # Only a config needs Paddle.
 
     recipe = Recipe(config)
     splits: list[Split] = []

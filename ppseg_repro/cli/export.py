@@ -27,8 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.engine.export import export_model, onnx_obstacle
-    from ppseg_repro.engine.recipe import Recipe
+    from ppseg_repro.inference.export import export_model, onnx_obstacle
+    from ppseg_repro.recipes.recipe import Recipe
 
     recipe = Recipe(args.config, args.opts)
     save_dir = args.save_dir or Path("output") / recipe.name / "export"

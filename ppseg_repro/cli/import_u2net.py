@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.engine.u2net_import import AUTHORS_CONFIGS, import_u2net
+    from ppseg_repro.recipes.u2net_import import AUTHORS_CONFIGS, import_u2net
 
     destination = args.save_path or Path("output") / f"{args.source.stem}.safetensors"
     model = import_u2net(args.source, destination)

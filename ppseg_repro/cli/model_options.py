@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from ppseg_repro.engine.recipe import Recipe
+    from ppseg_repro.recipes.recipe import Recipe
 
 
 def positive(text: str) -> int:
@@ -46,7 +46,7 @@ def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
 
 def inference_recipe(args: argparse.Namespace) -> "Recipe":
     """The recipe, with the multi-scale and flip flags in its `test_config`."""
-    from ppseg_repro.engine.recipe import Recipe
+    from ppseg_repro.recipes.recipe import Recipe
 
     flags = ("aug_eval", "scales", "flip_horizontal", "flip_vertical")
     chosen = [f"test_config.{flag}={getattr(args, flag)}" for flag in flags if getattr(args, flag)]

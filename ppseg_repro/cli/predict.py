@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
     import_paddleseg()
     from ppseg_repro.backend.device import select_device
-    from ppseg_repro.engine.prediction import predict_files
+    from ppseg_repro.inference.prediction import predict_files
 
     recipe = inference_recipe(args)
     device = select_device(args.device, args.stock_kernels, args.threads)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ppseg_repro.cli.model_options import add_device_arguments
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.studies import STUDIES, Study, read_study
 from ppseg_repro.io.yaml_files import refuse_unknown
+from ppseg_repro.studies.files import STUDIES, Study, read_study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.reports.model_cards import ship_weights
-    from ppseg_repro.reports.results_page import write_results_page
+    from ppseg_repro.studies.cards import ship_weights
+    from ppseg_repro.studies.page import write_results_page
 
     names = args.studies or sorted(STUDIES.glob("*.yml"))
     studies = [read_study(name) for name in names]
@@ -54,7 +54,7 @@ def _run_studies(studies: list[Study], args: argparse.Namespace) -> None:
     refuse_unknown(map(str, args.seeds or ()), seeds, "a seed of these studies")
 
     from ppseg_repro.backend.device import select_device
-    from ppseg_repro.engine.study_runs import StudyRunner
+    from ppseg_repro.studies.runs import StudyRunner
 
     device = select_device(args.device, args.stock_kernels, args.threads)
     for study in studies:

@@ -45,8 +45,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import_paddleseg()
     from ppseg_repro.backend.device import select_device
-    from ppseg_repro.engine.recipe import Recipe
-    from ppseg_repro.engine.training import TrainOptions, train
+    from ppseg_repro.recipes.recipe import Recipe
+    from ppseg_repro.training.loop import TrainOptions, train
 
     given = vars(args)
     opts = [
@@ -71,6 +71,6 @@ def run(args: argparse.Namespace) -> None:
 
 def _folder_of(resumed: Path | None) -> Path | None:
     """A resumed run goes on where it is."""
-    from ppseg_repro.engine.checkpoints import checkpoint_to_resume
+    from ppseg_repro.weights.checkpoints import checkpoint_to_resume
 
     return resumed and Path(os.path.normpath(checkpoint_to_resume(resumed) / ".."))

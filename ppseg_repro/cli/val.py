@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     import_paddleseg()
     from ppseg_repro.backend.device import select_device
-    from ppseg_repro.engine.evaluation import describe, score_model
+    from ppseg_repro.inference.evaluation import describe, score_model
 
     recipe = inference_recipe(args)
     split = args.split or ("test" if "test_dataset" in recipe.settings else "val")

@@ -3,8 +3,9 @@
 import gzip
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,6 +20,7 @@ DEEP_MODES = ("I", "I;16", "I;16L", "I;16B", "I;16N", "F")
 UPRIGHT, QUARTER_TURNS = 1, (5, 6, 7, 8)
 """Values of EXIF's orientation."""
 
+_MAX_UNZIPPED_BYTES = 7 * MAX_PIXELS
 # Listed so that a file is never handed to a plug-in that runs a program, as PostScript's does.
 _FORMATS = ("PNG", "JPEG", "GIF", "BMP", "PPM", "TIFF", "WEBP")
 
@@ -50,11 +52,18 @@ def reading(path: str | Path, kind: str) -> Iterator[None]:
 
 @contextmanager
 def _header(path: str | Path) -> Iterator[Image.Image]:
-    opener: Any = gzip.open if Path(path).suffix.lower() == ".gz" else open
-    with reading(path, "an image"), opener(path, "rb") as stream:
+    with reading(path, "an image"), _opened(Path(path)) as stream:
         image = Image.open(stream, formats=_FORMATS)
         check_pixel_count(image.height, image.width, path)
         yield image
+
+
+def _opened(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".gz":
+        return path.open("rb")
+    # Pillow would size a gzip stream by the file behind it, and find it truncated.
+    with gzip.open(path) as stream:
+        return BytesIO(stream.read(_MAX_UNZIPPED_BYTES))
 
 
 def open_image(path: str | Path) -> Image.Image:

@@ -7,9 +7,9 @@ import paddle
 from paddle import Tensor, nn
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.weights import read_state
 from ppseg_repro.losses import weighted_losses
-from ppseg_repro.models.state import assign_state
+from ppseg_repro.weights.files import read_state
+from ppseg_repro.weights.state import assign_state
 
 
 class Network(nn.Layer):

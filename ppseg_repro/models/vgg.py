@@ -9,9 +9,9 @@ from paddle.nn.initializer import KaimingNormal
 from paddleseg.cvlibs import manager
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.weights import read_state
 from ppseg_repro.models.layers import ConvUnit, max_pool
-from ppseg_repro.models.state import assign_state
+from ppseg_repro.weights.files import read_state
+from ppseg_repro.weights.state import assign_state
 
 WIDTHS = (64, 128, 256, 512, 512)
 DEPTHS = (2, 2, 3, 3, 3)

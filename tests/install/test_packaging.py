@@ -36,7 +36,7 @@ def requirements(wheel, extra=""):
 
 def test_wheel_holds_the_code_configs_and_weights_and_nothing_else(wheel):
     bundled = [path for name in ("configs", "weights") for path in (CHECKOUT / name).rglob("*.*")]
-    expected = {f"ppseg_repro/{path.relative_to(CHECKOUT).as_posix()}" for path in bundled}
+    expected = {f"ppseg_repro/bundled/{path.relative_to(CHECKOUT).as_posix()}" for path in bundled}
     code = (CHECKOUT / "ppseg_repro").rglob("*.py")
     expected |= {path.relative_to(CHECKOUT).as_posix() for path in code}
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected

@@ -5,10 +5,10 @@ import paddle
 import pytest
 from paddleseg.cvlibs import manager
 
-from ppseg_repro.engine.weights import load_weights, save_safetensors
 from ppseg_repro.errors import UserError
 from ppseg_repro.losses import SoftBCELoss
 from ppseg_repro.models import VGG16
+from ppseg_repro.weights.state import load_weights, save_safetensors
 
 MODELS = {
     name: model

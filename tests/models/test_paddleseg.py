@@ -11,7 +11,7 @@ from paddleseg.core import train
 from paddleseg.cvlibs import Config, SegBuilder, manager
 
 import ppseg_repro.components  # noqa: F401
-from ppseg_repro.engine.weights import load_weights
+from ppseg_repro.weights.state import load_weights
 
 REGISTRIES = [each for each in vars(manager).values() if isinstance(each, manager.ComponentManager)]
 CONFIG = """

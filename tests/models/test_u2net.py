@@ -8,11 +8,11 @@ import pytest
 from paddleseg.models import U2Net, U2Netp
 
 from ppseg_repro.cli.main import run_command
-from ppseg_repro.engine.recipe import Recipe
-from ppseg_repro.engine.u2net_import import authors_names, model_from_authors
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.weights import read_state
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.recipes.u2net_import import authors_names, model_from_authors
+from ppseg_repro.weights.files import read_state
 
 
 def in_pytorchs_names(model):
@@ -66,7 +66,7 @@ def test_the_command_converts_a_pth_file(small_state, tmp_path, capsys):
 
 
 def test_imported_weights_take_only_the_authors_preprocessing(small_state, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppseg_repro.engine.u2net_import._read_torch", lambda _: small_state)
+    monkeypatch.setattr("ppseg_repro.recipes.u2net_import._read_torch", lambda _: small_state)
     source, converted = tmp_path / "u2netp.pth", tmp_path / "u2netp.safetensors"
     source.touch()
     assert run_command("import_u2net", [str(source), "--save_path", str(converted)]) == 0

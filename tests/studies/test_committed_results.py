@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import ppseg_repro
-from ppseg_repro.engine.config_files import find_config, load_settings
-from ppseg_repro.engine.recipe import Recipe
-from ppseg_repro.io.studies import STUDIES, read_study
-from ppseg_repro.io.weights import read_metadata
 from ppseg_repro.paths import CONFIGS, WEIGHTS
-from ppseg_repro.reports.results_page import write_results_page
-from ppseg_repro.reports.study_results import finished_runs
+from ppseg_repro.recipes.config_files import find_config, load_settings
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.studies.files import STUDIES, read_study
+from ppseg_repro.studies.page import write_results_page
+from ppseg_repro.studies.records import finished_runs
+from ppseg_repro.weights.files import read_metadata
 
 ROOT = CONFIGS.parent
 ALL = [read_study(path) for path in sorted(STUDIES.glob("*.yml"))]

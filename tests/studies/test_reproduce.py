@@ -4,10 +4,10 @@ import shutil
 import pytest
 
 from ppseg_repro.cli.main import run_command
-from ppseg_repro.engine.config_files import find_config, load_settings
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.studies import STUDIES, read_study
 from ppseg_repro.metrics.results import load_result
+from ppseg_repro.recipes.config_files import find_config, load_settings
+from ppseg_repro.studies.files import STUDIES, read_study
 
 RECIPE = """
 _base_: quick_start

@@ -1,0 +1,147 @@
+"""The results page, generated from the studies' records."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import quote
+
+import numpy as np
+
+from ppseg_repro.io.atomic import write_text
+from ppseg_repro.metrics.base import Curve
+from ppseg_repro.reports.bootstrap import compare_results
+from ppseg_repro.reports.curves import plot_pr_curves
+from ppseg_repro.reports.markdown import plain, table
+from ppseg_repro.studies.files import EXAMPLE, TEST, Claim, Figure, Study
+from ppseg_repro.studies.records import Run, finished_runs, score_name
+
+Runs = dict[str, list[Run]]
+
+_METHOD = """\
+`tools/reproduce.py` wrote this page from the runs' records. Every score is on the test set, from
+half-precision weights as they would be shipped. The figures under "Article" and "Best published"
+are quoted from their authors, whose splits and protocols may differ. Training times include
+validation. Where wall time is above CPU time, the run shared its cores with other work."""
+
+
+def write_results_page(studies: Sequence[Study], results_dir: Path, page: Path) -> None:
+    """Write `page`, and the plots that it shows into `results_dir`."""
+    full = [study.at_full_budget() for study in studies]
+    in_full = [study for study in full if any(_runs(study, results_dir).values())]
+    parts = ["# Results", _METHOD]
+    if not in_full:
+        parts.append("**No article's own recipe has been run in full.** `--budget full` runs them.")
+    for study in [*studies, *in_full]:
+        parts += _section(study, results_dir, page)
+    write_text(page, "\n\n".join(parts) + "\n")
+
+
+def _runs(study: Study, results_dir: Path) -> Runs:
+    return {arm: finished_runs(study, arm, results_dir) for arm in study.arms}
+
+
+def _section(study: Study, results_dir: Path, page: Path) -> Iterator[str]:
+    runs = _runs(study, results_dir)
+    yield f"## {plain(study.title)}{' (the articles’ recipes, in full)' * study.is_full}"
+    if study.summary:
+        yield plain(study.summary)
+    if missing := [
+        plain(study.arms[arm].label) for arm in runs if len(runs[arm]) < len(study.seeds)
+    ]:
+        yield f"**Not yet run{' with every seed' * (len(study.seeds) > 1)}:** {'; '.join(missing)}."
+    runs = {arm: found for arm, found in runs.items() if found}
+    if not runs:
+        return
+    if claims := [claim for claim in study.claims if {claim.better, claim.than} <= set(runs)]:
+        heading = ["Claim", "Difference", "95% over images", "95% over seeds", "At this budget"]
+        yield table(heading, (_claim_row(study, claim, runs) for claim in claims))
+    yield _scores_table(study, runs)
+    if trained := {arm: found for arm, found in runs.items() if found[0].record["training"]}:
+        heading = ["Model", "Recipe", "Steps × batch", "Minutes: wall, CPU", "Ran on"]
+        yield table(heading, (_training_row(study, arm, found) for arm, found in trained.items()))
+    if notes := dict.fromkeys(note for found in runs.values() for note in found[0].notes):
+        yield "Altered data:\n\n" + "\n".join(f"- {plain(note)}" for note in notes)
+    yield " ".join(_picture(path, "PR curves", page) for path in _plots(study, runs, results_dir))
+    yield "The first test photo, its truth and the prediction:"
+    yield table(
+        ["Model", "Example"],
+        (
+            [plain(study.arms[arm].label), _picture(found[0].folder / EXAMPLE, "example", page)]
+            for arm, found in runs.items()
+        ),
+    )
+
+
+def _claim_row(study: Study, claim: Claim, runs: Runs) -> list[str]:
+    sides = ([run.result() for run in runs[arm]] for arm in (claim.better, claim.than))
+    found = compare_results(next(sides), next(sides), claim.score)
+    intervals = [
+        "{:+.4f} to {:+.4f}".format(*each) if each else "one seed"
+        for each in (found.interval, found.seed_interval)
+    ]
+    return [
+        plain(f"{study.arms[claim.better].label} beats {study.arms[claim.than].label}"),
+        f"{found.difference:+.4f} {score_name(Figure(found.key))}",
+        *intervals,
+        f"**{found.verdict}**: {found.reason}",
+    ]
+
+
+def _scores_table(study: Study, runs: Runs) -> str:
+    rows = [["Model", "Score", "Ours", "Each seed", "Target", "Article", "Best published"]]
+    for name, found in runs.items():
+        arm = study.arms[name]
+        first_score = Figure(next(iter(found[0].result().scores)))
+        for number, figure in enumerate(arm.figures or [first_score]):
+            scores = [run.score(figure) for run in found]
+            mean = float(np.mean(scores))
+            target = figure.target
+            rows.append(
+                [
+                    plain(arm.label) * (number == 0),
+                    plain(score_name(figure)),
+                    f"**{mean:.4f}**",
+                    ", ".join(f"{each:.4f}" for each in scores) * (len(scores) > 1),
+                    f"{target}: {'met' if mean >= target else '**missed**'}" if target else "",
+                    *(plain(each or "") for each in (figure.article, figure.best)),
+                ]
+            )
+    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    heading, *body = zip(*filled, strict=True)
+    return table(heading, body)
+
+
+def _training_row(study: Study, name: str, runs: list[Run]) -> list[str]:
+    arm, config = study.arms[name], runs[0].record["config"]
+    minutes = (
+        np.mean([run.record["training"][key] for run in runs]) / 60
+        for key in ("seconds", "cpu_seconds")
+    )
+    kind = "the article's, in full" if study.is_full else "short budget"
+    return [
+        plain(arm.label),
+        f"{plain(Path(arm.config).stem)} ({kind})",
+        f"{config['iters']:,} × {config['batch_size']}",
+        ", ".join(f"{each:.1f}" for each in minutes),
+        plain("; ".join(runs[0].record["hardware"].values())),
+    ]
+
+
+def _plots(study: Study, runs: Runs, results_dir: Path) -> Iterator[Path]:
+    """One plot for each kind of score, of each arm's first seed."""
+    curves: dict[str, dict[str, Curve]] = defaultdict(dict)
+    for name, (run, *_) in runs.items():
+        for scoring in (TEST, *study.arms[name].scorings):
+            result = run.result(scoring)
+            label = study.arms[name].label + f", {scoring.replace('_', ' ')}" * (scoring != TEST)
+            if result.curve is not None:
+                curves[result.metric][label] = result.curve
+    for metric, labelled in curves.items():
+        path = results_dir / study.name / f"pr_{metric.removesuffix('Scorer').lower()}.png"
+        plot_pr_curves(labelled, path)
+        yield path
+
+
+def _picture(path: Path, text: str, page: Path) -> str:
+    return f"![{text}]({quote(Path(os.path.relpath(path, page.parent)).as_posix())})"

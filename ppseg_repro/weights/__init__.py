@@ -1,0 +1,1 @@
+"""Finding, fetching, reading and writing weights."""

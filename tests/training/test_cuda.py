@@ -1,0 +1,136 @@
+"""The parts of the CUDA path that have CPU kernels, and the whole of it where there is a card."""
+
+import numpy as np
+import paddle
+import pytest
+
+from ppseg_repro.backend.device import Device, select_device
+from ppseg_repro.backend.loss_scaling import LossScaler
+from ppseg_repro.backend.optimizer_state import export_state, import_state, master_weights
+from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.training.loop import TrainOptions, train
+from ppseg_repro.weights.files import read_state
+
+HAS_CARD = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
+needs_card = pytest.mark.skipif(not HAS_CARD, reason="there is no CUDA card")
+pytestmark = pytest.mark.filterwarnings("ignore:.*amp only support")
+
+
+def scaled_gradient(scaler, factor):
+    weight = paddle.create_parameter([2], "float32")
+    scaler.scale((weight * paddle.to_tensor([3.0, factor])).sum()).backward()
+    scaler.unscale([weight.grad])
+    return weight.grad.tolist(), scaler.state["scale"].item()
+
+
+def test_the_scaler_unscales_zeroes_an_overflow_and_grows_again():
+    scaler = LossScaler(1024)
+    assert scaled_gradient(scaler, 2.0) == ([3, 2], 1024)
+    assert scaled_gradient(scaler, 1e37) == ([0, 0], 512)
+    scaler.state["good_steps"].set_value(np.array([998], np.int32))
+    assert scaled_gradient(scaler, 2.0) == ([3, 2], 512)
+    assert scaled_gradient(scaler, 2.0) == ([3, 2], 1024)
+
+
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_loss_scaling_changes_nothing_in_float32_and_is_resumed(shop, level):
+    """Paddle's autocast is idle on the CPU, so this runs the scaler inside the real loop."""
+    shop.train("plain")
+    device, folder = Device(False, 1, False, level), shop.folder
+    train(Recipe("tiny.yml"), device, TrainOptions(folder / "scaled"))
+    assert shop.tensors("plain/iter_6").items() <= shop.tensors("scaled/iter_6").items()
+    train(Recipe("tiny.yml"), device, TrainOptions(folder / "again", folder / "scaled/iter_2"))
+    assert read_state("again/iter_6/loss_scale.pdopt")["good_steps"] == 6
+
+
+def test_moments_and_master_weights_pass_between_float32_and_float16():
+    def start(dtype):
+        model = paddle.nn.Linear(2, 2)
+        model.to(dtype=dtype)
+        schedule = paddle.optimizer.lr.StepDecay(0.1, 5)
+        return model, paddle.optimizer.Adam(
+            schedule, parameters=model.parameters(), multi_precision=True
+        )
+
+    model, optimizer = start("float32")
+    model(paddle.ones([1, 2])).sum().backward()
+    optimizer.step()
+    moments = export_state(model, optimizer)
+    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+
+    model, optimizer = start("float16")
+    import_state(model, optimizer, moments, weights)
+    # What a step does first. The CPU has no float16 kernel for the rest.
+    block = paddle.static.default_main_program().global_block()
+    optimizer.helper = paddle.base.layer_helper.LayerHelper("Adam")
+    optimizer._create_accumulators(block, model.parameters())
+    np.testing.assert_equal(export_state(model, optimizer), moments)
+    masters = {name: each.numpy() for name, each in master_weights(model, optimizer).items()}
+    np.testing.assert_equal(masters, weights)
+
+
+@pytest.mark.parametrize(
+    ("model", "loss", "outputs"),
+    [
+        ("{type: SDUNet, widths: [4, 8], batch_norm: true}", "SoftBCELoss, dice_weight: 1", 1),
+        ("{type: NestedUNet, widths: [4, 4, 4]}", "WeightedCrossEntropyLoss", 2),
+        (
+            "{type: HEDCBAM, backbone: {type: VGG16, widths: [4, 4, 4, 4, 4]}}",
+            "BalancedEdgeLoss",
+            6,
+        ),
+    ],
+)
+@pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
+def test_steps_between_log_lines_exchange_nothing_with_the_host(
+    shop, monkeypatch, model, loss, outputs, optimizer
+):
+    opts = [f"model={model}", f"loss={{types: [{{type: {loss}}}], coef: {[1] * outputs}}}"]
+    opts += [f"optimizer.type={optimizer}", "optimizer.custom_cfg=None", "save_interval=99"]
+    reads = []
+
+    def counting(method):
+        return lambda *arguments, **options: reads.append(1) or method(*arguments, **options)
+
+    for name in ("numpy", "item", "tolist", "__bool__", "__float__", "__int__", "set_value"):
+        monkeypatch.setattr(paddle.Tensor, name, counting(getattr(paddle.Tensor, name)))
+
+    monkeypatch.setattr(paddle, "to_tensor", counting(paddle.to_tensor))
+
+    def reads_in(steps):
+        reads.clear()
+        recipe = Recipe("tiny.yml", [f"iters={steps}", *opts])
+        options = TrainOptions(shop.folder / str(steps), log_iters=99, use_ema=True, num_workers=1)
+        train(recipe, Device(False, 1, False, "O1"), options)
+        return len(reads)
+
+    assert reads_in(2) == reads_in(5) > 0
+
+
+@pytest.mark.skipif(HAS_CARD, reason="there is a CUDA card")
+def test_asking_for_cuda_without_it_is_refused(shop):
+    assert "0 CUDA cards" in shop.refusal("train", "--device", "gpu")
+    assert "needs a CUDA card" in shop.refusal("train", "--precision", "fp16")
+
+
+@needs_card
+def test_cuda_is_the_default():
+    assert select_device().is_gpu
+    paddle.set_device("cpu")
+
+
+@needs_card
+@pytest.mark.parametrize("precision", [["--precision", "fp32"], [], ["--amp_level", "O2"]])
+@pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
+def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer):
+    shop.configure(optimizer={"type": optimizer})
+    flags = ["--device", "gpu", *precision, "--iters", 60, "--save_interval", 30]
+    assert "Training on CUDA" in shop.train("run", *flags)
+    shop.train("again", *flags, "--resume_model", "run/iter_30")
+    assert {array.dtype.name for array in read_state("again/iter_60").values()} == {"float32"}
+    assert shop.state("again/iter_60")["scores"]["f1"] > 0.8
+    photo = np.random.default_rng(0).integers(0, 256, (24, 28, 3), np.uint8)
+    maps = [
+        Recipe("tiny.yml").predictor(select_device(name), "again")(photo) for name in ("gpu", "cpu")
+    ]
+    np.testing.assert_allclose(*maps, atol=1e-2)
