@@ -6,7 +6,7 @@ arms:
   hed_cbam:
     label: HED-CBAM on BSDS500
     config: hed_cbam_bsds
-    opts: [iters=4200, batch_size=2, save_interval=1050]
+    opts: [iters=3600, batch_size=2, save_interval=1800]
     figures: [{score: ods, article: 0.787}]
   drive:
     label: SD-UNet on DRIVE
