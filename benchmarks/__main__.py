@@ -9,9 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import page, peer_environment, setting, store
-from benchmarks.bench import ROOT, Bench
+from benchmarks.bench import ROOT, Bench, Row
 from benchmarks.catalogue import ROWS, select
-from benchmarks.records import Line, Row
+from benchmarks.records import Line
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_text
 
@@ -51,6 +51,7 @@ def measure(bench: Bench, row: Row, case: str, first_of_row: bool) -> list[Line]
             row.warm_up(bench)
         lines = row.cases[case](bench)
     print(f"{page.tables(lines)}\n\n({time.perf_counter() - start:.0f} s)", flush=True)
+    print(*page.shortfalls(lines), sep="\n")
     return lines
 
 

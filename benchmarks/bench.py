@@ -5,13 +5,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from benchmarks.peer_environment import peer_python
-from benchmarks.records import Cost
+from benchmarks.records import Cost, Line
 from ppseg_repro.errors import UserError
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -88,3 +88,15 @@ class Bench:
             )
         output, _, cost = process.stdout.rstrip().rpartition("\n")
         return Run(Cost(**json.loads(cost)), process.stderr if refused else output.strip())
+
+
+@dataclass(frozen=True)
+class Row:
+    """A section of the page: its method, and its cases, each of which can be measured alone."""
+
+    title: str
+    method: str
+    cases: Mapping[str, Callable[[Bench], list[Line]]]
+    warm_up: Callable[[Bench], None] | None = None
+    """Runs once before the cases, untimed, to fill Numba's cache."""
+    runs_on_gpu: bool = False

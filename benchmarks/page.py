@@ -3,15 +3,17 @@
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
-from benchmarks.records import Check, Cost, Goal, Line, Row
+from benchmarks.bench import Row
+from benchmarks.records import Check, Cost, Goal, Line
 from benchmarks.store import Entry, Measurements, key
 
+_DIFFER = "**results differ**"
 _INTRODUCTION = """\
 # Performance
 
 `make benchmark` measures all of this into `benchmarks/measurements.json` and writes this page.
 Each case runs ours and then its peer, one process at a time, with the same threads. Memory is the
-peak resident size of the largest process. A speed-up counts as met only if the results agree.
+peak resident size of the largest process. A speed-up counts only if the results agree.
 [benchmarks/README.md](../benchmarks/README.md) says how to measure a single case, or a GPU."""
 
 
@@ -57,14 +59,14 @@ def _by_goal(lines: Sequence[Line]) -> dict[Goal, list[Line]]:
 def _summary(lines: Sequence[Line]) -> str:
     body = []
     for goal, group in _by_goal(lines).items():
-        if not _target(goal):
+        if goal.at_least is None and goal.at_most is None:
             continue
         figures = [_number(figure) for figure in sorted(line.figure for line in group)]
         span = " to ".join(figure for figure, _ in groupby([figures[0], figures[-1]]))
-        missed = sum(_verdict(line) != "met" for line in group)
-        verdict = f"**missed** in {missed} of {len(group)}" if missed else "met"
-        body.append([goal.name, _target(goal), span + goal.unit, verdict])
-    return _table(["Path", "Target", "Measured", "Verdict"], body)
+        body.append(
+            [goal.name, span + goal.unit if all(line.agrees for line in group) else _DIFFER]
+        )
+    return _table(["Path", "Measured"], body)
 
 
 def _settings(entries: Sequence[Entry]) -> str:
@@ -80,15 +82,13 @@ def _goal_table(goal: Goal, lines: Sequence[Line]) -> str:
             line.job,
             _cost(line.ours),
             _cost(line.peer),
-            _number(line.figure) + goal.unit,
+            _number(line.figure) + goal.unit if line.agrees else _DIFFER,
             "; ".join(map(_agreement, line.checks)),
-            _verdict(line),
         ]
         for line in lines
     ]
-    title = f"**{goal.name}**" + (f" (target: {_target(goal)})" if _target(goal) else "")
-    header = ["Job", "Ours", "Peer", "Figure", "Largest difference", "Verdict"]
-    return f"{title}\n\n{_table(header, body)}"
+    header = ["Job", "Ours", "Peer", "Figure", "Largest difference"]
+    return f"**{goal.name}**\n\n{_table(header, body)}"
 
 
 def _table(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
@@ -98,16 +98,14 @@ def _table(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(cells[index] for index in columns)} |" for cells in rows)
 
 
-def _target(goal: Goal) -> str:
-    if goal.at_least is not None:
-        return f"at least {goal.at_least:,g}{goal.unit}"
-    return "" if goal.at_most is None else f"at most {goal.at_most:,g}{goal.unit}"
-
-
-def _verdict(line: Line) -> str:
-    if not line.agrees:
-        return "**results differ**"
-    return {True: "met", False: "**missed**", None: ""}[line.goal.is_met(line.figure)]
+def shortfalls(lines: Sequence[Line]) -> list[str]:
+    """The lines that miss their goal, for whoever runs the benchmark."""
+    return [
+        f"Missed: {line.goal.name}, {line.job}: {_number(line.figure)}{line.goal.unit} against "
+        f"{line.goal.at_least or line.goal.at_most:,g}{line.goal.unit}"
+        for line in lines
+        if line.goal.is_met(line.figure) is False
+    ]
 
 
 def _agreement(check: Check) -> str:

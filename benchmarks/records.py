@@ -1,13 +1,9 @@
 """What a measurement consists of."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
-
-if TYPE_CHECKING:
-    from benchmarks.bench import Bench
 
 
 @dataclass(frozen=True)
@@ -72,15 +68,3 @@ class Line:
     @classmethod
     def speed_up(cls, goal: Goal, job: str, ours: Cost, peer: Cost, *checks: Check) -> "Line":
         return cls(goal, job, peer.seconds / ours.seconds, ours, peer, checks)
-
-
-@dataclass(frozen=True)
-class Row:
-    """A section of the page: its method, and its cases, each of which can be measured alone."""
-
-    title: str
-    method: str
-    cases: Mapping[str, Callable[["Bench"], list[Line]]]
-    warm_up: Callable[["Bench"], None] | None = None
-    """Runs once before the cases, untimed, to fill Numba's cache."""
-    runs_on_gpu: bool = False

@@ -1,5 +1,6 @@
 """Importing this module registers all our components with PaddleSeg."""
 
-from ppseg_repro import data, losses, models, optimizers
+from ppseg_repro import data, losses, models
+from ppseg_repro.backend import muon
 
-__all__ = ["data", "losses", "models", "optimizers"]
+__all__ = ["data", "losses", "models", "muon"]

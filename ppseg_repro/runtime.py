@@ -3,9 +3,17 @@
 import os
 import platform
 import re
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_QUEUED_PER_WORKER = 4
 
 
 def processor_name() -> str:
@@ -20,7 +28,73 @@ def processor_name() -> str:
 
 
 def usable_cores() -> int:
+    """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@contextmanager
+def environment(**variables: str) -> Iterator[None]:
+    """Set variables that a library reads, and then give the host program its own back."""
+    previous = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(previous)
+
+
+class OrderedPool(Generic[R]):
+    """Threads whose results come back in order, and that run only a few jobs ahead of them.
+
+    So no output depends on the number of workers, and memory does not grow with the jobs.
+    """
+
+    def __init__(self, workers: int | None = None) -> None:
+        self._workers = workers or usable_cores()
+        self._pool: ThreadPoolExecutor | None = None
+        self._running: deque[Future[R]] = deque()
+
+    def submit(self, work: Callable[..., R], *arguments: Any) -> Iterator[R]:
+        """Start a job, and give the results that have to be waited for to make room."""
+        self._pool = self._pool or ThreadPoolExecutor(self._workers)
+        self._running.append(self._pool.submit(work, *arguments))
+        return self._finished(leave=self._workers * _QUEUED_PER_WORKER)
+
+    def drain(self) -> Iterator[R]:
+        """The results that are still to come."""
+        yield from self._finished(leave=0)
+        self.stop()
+
+    def stop(self) -> None:
+        """End the threads, without starting what is queued."""
+        if self._pool:
+            self._pool.shutdown(wait=True, cancel_futures=True)
+            self._pool = None
+
+    def _finished(self, leave: int) -> Iterator[R]:
+        try:
+            while len(self._running) > leave:
+                result = self._running[0].result()
+                self._running.popleft()
+                yield result
+        except BaseException:
+            self.stop()
+            raise
+
+
+def in_parallel(
+    work: Callable[[T], R], items: Iterable[T], workers: int | None = None
+) -> Iterator[R]:
+    """Like `map`, on an `OrderedPool`."""
+    pool: OrderedPool[R] = OrderedPool(workers)
+    try:
+        for item in items:
+            yield from pool.submit(work, item)
+        yield from pool.drain()
+    finally:
+        pool.stop()
 
 
 def cached_jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,5 +1,7 @@
+import contextlib
 import json
 import os
+import resource
 import sys
 from pathlib import Path
 
@@ -150,3 +152,19 @@ def disturb():
         return model
 
     return disturb
+
+
+@pytest.fixture
+def file_size_limit():
+    """Writes past this many bytes fail, as on a full disk."""
+
+    @contextlib.contextmanager
+    def limit(size):
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    return limit

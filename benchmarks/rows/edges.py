@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from benchmarks import inputs
-from benchmarks.bench import Bench
-from benchmarks.records import Check, Cost, Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Check, Cost, Goal, Line
 from ppseg_repro.io.images import write_image
 from ppseg_repro.io.score_maps import read_score_map
 from ppseg_repro.metrics.edges import suppress_non_maxima

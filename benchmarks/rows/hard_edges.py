@@ -13,8 +13,8 @@ from scipy import ndimage
 from scipy.io import savemat
 
 from benchmarks import inputs
-from benchmarks.bench import Bench
-from benchmarks.records import Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Goal, Line
 from benchmarks.rows.edges import CED, PIDINET, job, real_maps, truth_of, warm_up, write_levels
 from ppseg_repro.io.edge_truth import read_edge_truth
 from ppseg_repro.io.images import read_photo

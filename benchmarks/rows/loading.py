@@ -2,13 +2,13 @@
 
 from functools import partial
 
-from benchmarks.bench import Bench
-from benchmarks.records import Cost, Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Cost, Goal, Line
 
 RATE = Goal("BSDS500 samples loaded on one core", " a second", at_least=150)
 SHARE = Goal("Data loading as a share of a CPU step", "%", at_most=5)
 METHOD = """\
-The time of one sample, from the engine's own batches of the real training set, on one core, once
+The time of one sample, from training's own batches of the real training set, on one core, once
 the photos are decoded and cached. The share sets it against a training step's time per sample,
 on all threads and at the batch size shown. Memory includes that step."""
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import gaussian_filter
 
 from benchmarks import inputs
-from benchmarks.bench import Bench
-from benchmarks.records import Check, Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Check, Goal, Line
 from ppseg_repro.io.images import write_image
 from ppseg_repro.io.masks import read_mask
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import inputs
-from benchmarks.bench import Bench
-from benchmarks.records import Check, Cost, Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Check, Cost, Goal, Line
 from ppseg_repro.io.score_maps import read_score_map
 from ppseg_repro.paths import WEIGHTS
 

@@ -4,8 +4,8 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import inputs
-from benchmarks.bench import Bench
-from benchmarks.records import Check, Goal, Line, Row
+from benchmarks.bench import Bench, Row
+from benchmarks.records import Check, Goal, Line
 
 GOAL = Goal("`eval_saliency.py` against PySODMetrics", "×", at_least=5)
 METHOD = """\

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bench import Bench, Run
-from benchmarks.records import Check, Cost, Goal, Line, Row
+from benchmarks.bench import Bench, Row, Run
+from benchmarks.records import Check, Cost, Goal, Line
 
 STOCK = Goal("Training step against stock Paddle", "×", at_least=3)
 HED = Goal("Training step of HED and HED-CBAM against PyTorch", "×", at_least=2)

@@ -5,7 +5,8 @@ import time
 from typing import Any
 
 from benchmarks.script import serve, time_steps
-from ppseg_repro.backend.device import select_device
+from ppseg_repro.backend.device import Device, select_device
+from ppseg_repro.cli.process import prepare_for_paddle
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.batches import Batches
 from ppseg_repro.training.step import TrainStep
@@ -23,6 +24,11 @@ def sample_seconds(recipe: Recipe, samples: int) -> float:
 
 def measure(config: str, threads: int, samples: int, step_batch: int) -> dict[str, Any]:
     device = select_device("cpu", threads=threads)
+    with device.active():
+        return _measure(config, device, samples, step_batch)
+
+
+def _measure(config: str, device: Device, samples: int, step_batch: int) -> dict[str, Any]:
     recipe = Recipe(config)
     report = {"sample_seconds": sample_seconds(recipe, samples)}
     model = recipe.build_model(pretrained=False)
@@ -33,4 +39,5 @@ def measure(config: str, threads: int, samples: int, step_batch: int) -> dict[st
 
 
 if __name__ == "__main__":
+    prepare_for_paddle()
     serve(measure)

@@ -1,4 +1,4 @@
-"""Times the engine's training step on a generated batch, and describes it for the PyTorch twin."""
+"""Times our training step on a generated batch, and describes it for the PyTorch twin."""
 
 from types import SimpleNamespace
 from typing import Any
@@ -8,8 +8,9 @@ import paddle
 from numpy.typing import NDArray
 
 from benchmarks.script import serve, time_steps
-from ppseg_repro.backend.device import select_device
-from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.backend.device import Device, select_device
+from ppseg_repro.cli.process import prepare_for_paddle
+from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.step import TrainStep
 
@@ -82,6 +83,13 @@ def measure(
     timing: dict[str, Any],
 ) -> dict[str, Any]:
     chosen = select_device(device, stock, threads)
+    with chosen.active():
+        return _measure(config, shape, start, chosen, timing)
+
+
+def _measure(
+    config: str, shape: list[int], start: str | None, chosen: Device, timing: dict[str, Any]
+) -> dict[str, Any]:
     paddle.seed(0)
     recipe = Recipe(config)
     schedule = {"type": "PolynomialDecay", "learning_rate": RATE, "end_lr": RATE}
@@ -103,4 +111,5 @@ def measure(
 
 
 if __name__ == "__main__":
+    prepare_for_paddle()
     serve(measure)

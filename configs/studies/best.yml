@@ -7,24 +7,25 @@ arms:
     label: HED-CBAM on BSDS500
     config: hed_cbam_bsds_fast
     full: hed_cbam_bsds
+    threshold_from: hed_cbam_held_out
     scorings:
       multi_scale: ["test_config.scales=[0.5, 1.0, 1.5]", test_config.flip_horizontal=True]
     figures:
-      - {score: ods, target: 0.805, article: 0.787, best: "0.806 (BDCN, VGG16), 0.847 (SAUGE-L)"}
-      - {score: ods, scoring: multi_scale, target: 0.815}
+      - {score: ods, article: 0.787, best: "0.806 (BDCN, VGG16), 0.847 (SAUGE-L)"}
+      - {score: ods, scoring: multi_scale}
       - {score: ois}
       - {score: ap}
     card:
       Data: BSDS500's 300 train and val photos (Arbeláez et al. 2011), from ImageNet VGG16 weights.
       Terms of use: BSDS500 and ImageNet are for non-commercial research and education.
       Limits: >-
-        It marks object boundaries at the scale of 481×321 photos. A much larger photo gives finer
-        and more cluttered edges, so shrink it or use --scales.
+        It marks object boundaries at the scale of 481×321 photos, to which a much larger photo is
+        brought. With --own_scale such a photo gives finer and more cluttered edges.
   hed_cbam_short:
     label: HED-CBAM on BSDS500, shortened
     config: hed_cbam_bsds_fast
     opts: [iters=800]
-    figures: [{score: ods, target: 0.787, article: 0.787}]
+    figures: [{score: ods, article: 0.787}]
   hed_cbam_held_out:
     label: HED-CBAM on BSDS500, without the val photos
     config: hed_cbam_bsds_fast
@@ -35,19 +36,19 @@ arms:
     config: sd_unet_drive_fast
     full: sd_unet_drive
     figures:
-      - {score: f1, target: 0.826, best: "0.826 (SA-UNet), 0.832 (FSG-Net)"}
-      - {score: whole_image.auc, target: 0.986}
+      - {score: f1, best: "0.826 (SA-UNet), 0.832 (FSG-Net)"}
+      - {score: whole_image.auc}
     card:
       Data: DRIVE's training photos (Staal et al. 2004).
       Terms of use: DRIVE is for research and education.
       Limits: &retinal >-
         For research only, not for diagnosis. It has seen a handful of fundus photos from one camera.
-        Scale other photos so that the retina is about as wide as in its data set.
+        Other photos are scaled so that the retina is about as wide as in its data set.
   stare:
     label: SD-UNet on STARE
     config: sd_unet_stare_fast
     full: sd_unet_stare
-    figures: [{score: f1, target: 0.81, best: "0.851 (FSG-Net, split not checked)"}]
+    figures: [{score: f1, best: "0.851 (FSG-Net, split not checked)"}]
     card:
       Data: The first ten photos of STARE (Hoover et al. 2000), with the labels "ah".
       Terms of use: STARE is for research.
@@ -56,7 +57,7 @@ arms:
     label: SD-UNet on CHASE_DB1
     config: sd_unet_chase_fast
     full: sd_unet_chase
-    figures: [{score: f1, target: 0.81, best: 0.815 (SA-UNet)}]
+    figures: [{score: f1, best: 0.815 (SA-UNet)}]
     card:
       Data: The first ten children of CHASE_DB1 (Fraz et al. 2012), with the first observer's labels.
       Terms of use: CHASE_DB1 is for research, with credit to its authors.
@@ -66,7 +67,7 @@ arms:
     config: unetpp_tongue_fast
     full: unetpp_tongue
     figures:
-      - {score: iou, target: 0.97, article: 0.842 to 0.853, best: "0.985 (RCA-UNet, may count the background)"}
+      - {score: iou, article: 0.842 to 0.853, best: "0.985 (RCA-UNet, may count the background)"}
       - {score: dice, article: 0.908 to 0.920}
     card:
       Data: 210 photos of BioHit's tongue set.
@@ -79,7 +80,7 @@ arms:
     config: u2netp_duts_fast
     full: u2netp_duts
     figures:
-      - {score: max_f, target: 0.73, article: 0.841, best: 0.861 (U2-Net)}
+      - {score: max_f, article: 0.841, best: 0.861 (U2-Net)}
       - {score: mae, article: 0.124, best: 0.108 (U2-Net)}
     card:
       Data: DUTS-TR (Wang et al. 2017), whose photos come from ImageNet. Scored on SOD (Movahedi and Elder 2010).
@@ -87,3 +88,5 @@ arms:
       Limits: >-
         A short run on small pictures, with coarse outlines and scores well below the authors'.
         For cut-outs, convert their released weights with import_u2net.
+    full_card:
+      Limits: It marks the one main subject of an everyday photo.

@@ -4,36 +4,55 @@ import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-import cv2
 import paddle
 
 from ppseg_repro.backend import kernels
 from ppseg_repro.errors import UserError
 from ppseg_repro.runtime import usable_cores
 
+AmpLevel = Literal["O1", "O2"]
+
 
 @dataclass(frozen=True)
 class Device:
     """The CPU or a CUDA card, with the kernels and the precision used on it."""
 
-    is_gpu: bool
-    threads: int
-    fast_kernels: bool
-    amp_level: str | None = None
-    """"O1" or "O2" under mixed precision."""
+    name: str = "cpu"
+    threads: int = 1
+    fast_kernels: bool = False
+    amp_level: AmpLevel | None = None
+    """Set under mixed precision."""
+
+    @property
+    def is_gpu(self) -> bool:
+        """Whether this is a CUDA card."""
+        return self.name != "cpu"
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Compute here, with these threads, and then give the host program its own back."""
+        previous = paddle.get_device()
+        paddle.set_device(self.name)
+        try:
+            with kernels.using_threads(self.threads):
+                yield
+        finally:
+            paddle.set_device(previous)
 
     def accelerate(self, model: paddle.nn.Layer) -> None:
+        """Give the model this device's fastest kernels."""
         if self.fast_kernels:
             kernels.accelerate(model)
 
     def accelerate_optimizer(self, optimizer: paddle.optimizer.Optimizer) -> None:
+        """The same for an optimiser."""
         if self.fast_kernels:
             kernels.accelerate_optimizer(optimizer)
 
     def autocast(self) -> AbstractContextManager[Any]:
-        """The context for a training step's forward pass."""
+        """The context for a training step's forward pass. Weights and gradients stay in float32."""
         if self.amp_level is None:
             return nullcontext()
         return paddle.amp.auto_cast(level=self.amp_level, dtype="float16")
@@ -53,7 +72,7 @@ class Device:
     def __str__(self) -> str:
         if self.is_gpu:
             precision = f"mixed precision ({self.amp_level})" if self.amp_level else "float32"
-            return f"CUDA, {paddle.device.cuda.get_device_name()}, {precision}"
+            return f"CUDA, {paddle.device.cuda.get_device_name(_card(self.name))}, {precision}"
         chosen = kernels.describe() if self.fast_kernels else "Paddle's stock kernels"
         return f"CPU, {self.threads} thread{'s' * (self.threads > 1)}, {chosen}"
 
@@ -62,10 +81,10 @@ def select_device(
     name: str | None = None,
     stock_kernels: bool = False,
     threads: int | None = None,
-    precision: str | None = None,
-    amp_level: str = "O1",
+    precision: Literal["fp32", "fp16"] | None = None,
+    amp_level: AmpLevel = "O1",
 ) -> Device:
-    """Set Paddle up for "cpu", "gpu" or "gpu:N". By default: CUDA with fp16 when there is one."""
+    """The device "cpu", "gpu" or "gpu:N". By default: CUDA with fp16 when there is a card."""
     cards = paddle.device.cuda.device_count() if paddle.is_compiled_with_cuda() else 0
     name = name or ("gpu" if cards else "cpu")
     if name not in ("cpu", *(f"gpu:{card}" for card in range(cards)), *["gpu"] * (cards > 0)):
@@ -74,18 +93,18 @@ def select_device(
             "Use 'cpu', or install paddlepaddle-gpu and use 'gpu'."
         )
     is_gpu = name != "cpu"
-    paddle.set_device(name)
     # Paddle's autocast turns itself off on a card without tensor cores.
-    has_fp16 = is_gpu and paddle.device.cuda.get_device_capability()[0] >= 7
+    has_fp16 = is_gpu and paddle.device.cuda.get_device_capability(_card(name))[0] >= 7
     if precision == "fp16" and not has_fp16:
         raise UserError("--precision fp16 needs a CUDA card of compute capability 7.0 or more.")
     # Processes started by paddle.distributed.launch share their machine's cores.
     threads = threads or max(1, usable_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", 1)))
-    paddle.base.core.set_num_threads(threads)
-    cv2.setNumThreads(1)  # Its pool would compete with the model's, and does not survive a fork.
     fast_kernels = not (is_gpu or stock_kernels) and kernels.available()
-    if fast_kernels:
-        kernels.set_threads(threads)
     return Device(
-        is_gpu, threads, fast_kernels, amp_level if has_fp16 and precision != "fp32" else None
+        name, threads, fast_kernels, amp_level if has_fp16 and precision != "fp32" else None
     )
+
+
+def _card(name: str) -> int:
+    """Plain "gpu" is the card that the launcher gave this process, or else the first."""
+    return int(name.partition(":")[2] or paddle.distributed.ParallelEnv().dev_id)

@@ -1,12 +1,18 @@
 """Switches a model and its optimiser to the fast CPU kernels. See docs/cpu-kernels.md."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import MethodType
 
+import numba
 import paddle
 from paddle import nn
 
 from ppseg_repro.backend.cpu import adam, layers, onednn, runtime
 from ppseg_repro.backend.cpu.simd import AVX512
+from ppseg_repro.backend.internals import set_math_threads
+
+_OPENMP = onednn.LIBRARY.with_name("libiomp5.so")
 
 
 def available() -> bool:
@@ -15,6 +21,7 @@ def available() -> bool:
 
 
 def describe() -> str:
+    """The kernels in use, for a log line."""
     if not available():
         return "Paddle's stock kernels (this Paddle has no oneDNN)"
     return f"Winograd kernels{' for AVX-512' * AVX512} and oneDNN {onednn.version()}"
@@ -22,17 +29,32 @@ def describe() -> str:
 
 def set_threads(count: int) -> None:
     """Paddle, oneDNN and Numba share one pool of OpenMP threads."""
-    paddle.base.core.set_num_threads(count)
-    runtime.join_openmp(onednn.LIBRARY.with_name("libiomp5.so"))
-    runtime.set_threads(count)
+    set_math_threads(count)
+    if available():
+        runtime.join_openmp(_OPENMP)
+        runtime.set_threads(count)
+
+
+@contextmanager
+def using_threads(count: int) -> Iterator[None]:
+    """`set_threads` for a while."""
+    library = runtime.join_openmp(_OPENMP) if available() else None
+    before = library and (library.omp_get_max_threads(), numba.get_num_threads(), runtime.threads())
+    set_threads(count)
+    try:
+        yield
+    finally:
+        if before:
+            runtime.set_threads(before[2])
+            numba.set_num_threads(before[1])
+            set_math_threads(before[0])
 
 
 def accelerate(model: nn.Layer) -> None:
     """Replace the `forward` of each layer that has a fast one. Classes and state are unchanged."""
     if not available():
         return
-    set_threads(runtime.threads())
-    runtime.keep_freed_memory()
+    runtime.join_openmp(_OPENMP)
     for layer in model.sublayers(include_self=True):
         if type(layer) in layers.FORWARDS:
             layer.forward = MethodType(layers.forward, layer)

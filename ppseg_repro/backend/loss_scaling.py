@@ -22,20 +22,12 @@ class LossScaler:
         }
 
     def scale(self, loss: paddle.Tensor) -> paddle.Tensor:
+        """The loss to differentiate."""
         return loss * self.state["scale"]
 
     def unscale(self, gradients: list[paddle.Tensor]) -> None:
-        """Divide the gradients by the scale in place, or zero them all if any overflowed."""
-        # Each operator takes one data type, and under O2 batch norm keeps float32 gradients.
-        groups = [
-            group
-            for dtype in (paddle.float32, paddle.float16)
-            if (group := [each for each in gradients if each.dtype == dtype])
-        ]
-        flags = [_C_ops.check_finite_and_unscale_(each, self.state["scale"])[1] for each in groups]
-        overflowed = paddle.logical_or(flags[0], flags[-1])
-        for group in groups:
-            keep_scale = group is not groups[-1]
-            _C_ops.update_loss_scaling_(
-                group, overflowed, *self.state.values(), _GROWTH_INTERVAL, 1, 2.0, 0.5, keep_scale
-            )
+        """Divide float32 gradients by the scale in place, or zero them all if any overflowed."""
+        overflowed = _C_ops.check_finite_and_unscale_(gradients, self.state["scale"])[1]
+        _C_ops.update_loss_scaling_(
+            gradients, overflowed, *self.state.values(), _GROWTH_INTERVAL, 1, 2.0, 0.5, False
+        )

@@ -1,6 +1,5 @@
 """The processes of one run under `paddle.distributed.launch`."""
 
-import os
 import signal
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +7,9 @@ from contextlib import contextmanager
 
 import paddle
 import paddle.distributed as dist
+
+from ppseg_repro.backend.workers import STOP_SIGNALS
+from ppseg_repro.runtime import environment
 
 
 class Processes:
@@ -18,13 +20,14 @@ class Processes:
         self.rank: int = dist.get_rank()
         self._writer_jobs = 0
         if self.count > 1:
-            if not on_gpu:  # A CUDA build would otherwise move to the cards.
-                os.environ["PADDLE_DISTRI_BACKEND"] = "gloo"
-            with _signals_held():  # The threads that it starts hold them for good.
+            backend = {} if on_gpu else {"PADDLE_DISTRI_BACKEND": "gloo"}  # Even in a CUDA build.
+            # The threads that it starts hold the signals for good.
+            with environment(**backend), _signals_held():
                 dist.init_parallel_env()
 
     @property
     def is_writer(self) -> bool:
+        """Whether this process validates, logs and saves."""
         return self.rank == 0
 
     def on_writer(self, job: Callable[[], None]) -> None:
@@ -41,6 +44,11 @@ class Processes:
                     break
             time.sleep(0.05)
         self.any(False)  # The store lives in the writer, which must not leave before the others.
+
+    def share_weights(self, model: paddle.nn.Layer) -> None:
+        """Give every process the writer's weights: equal seeds do not bind unequal cards."""
+        for tensor in model.state_dict().values() if self.count > 1 else ():
+            dist.broadcast(tensor, src=0)
 
     def average(self, tensors: list[paddle.Tensor]) -> None:
         """Replace each tensor by its mean over the processes, in one exchange."""
@@ -65,7 +73,7 @@ class Processes:
 @contextmanager
 def _signals_held() -> Iterator[None]:
     """Paddle's store fails when a signal interrupts it, and the launcher stops a run with three."""
-    previous = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGINT, signal.SIGTERM))
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     try:
         yield
     finally:

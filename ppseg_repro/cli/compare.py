@@ -7,14 +7,17 @@ from statistics import fmean
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_json
-from ppseg_repro.metrics.results import load_result
+from ppseg_repro.io.ownership import holding, refuse_foreign
+from ppseg_repro.metrics.registry import SCORERS
 from ppseg_repro.reports.bootstrap import CONFIDENCE, RESAMPLES, Comparison, compare_results
+from ppseg_repro.scoring.results import load_result
 
 FORMAT_VERSION = 1
 _RESAMPLE_LIMITS = (200, 100_000)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command's flags."""
     add = parser.add_argument
     add("folders", nargs="*", type=Path, metavar="A B", help="two --save_dir of val or eval_*")
     for side in "ab":
@@ -25,12 +28,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    """Do what the flags say."""
     a, b = _sides(args)
     if not _RESAMPLE_LIMITS[0] <= args.resamples <= _RESAMPLE_LIMITS[1]:
         raise UserError("--resamples must be from {} to {}.".format(*_RESAMPLE_LIMITS))
+    results = [[load_result(folder) for folder in side] for side in (a, b)]
+    if results[0][0].metric not in SCORERS:
+        import ppseg_repro.components  # noqa: F401  A scorer of the user's is registered with them.
     comparison = compare_results(
-        [load_result(folder) for folder in a],
-        [load_result(folder) for folder in b],
+        results[0],
+        results[1],
         args.key,
         args.resamples,
         labels=[str(folder) for folder in (*a, *b)],
@@ -39,7 +46,9 @@ def run(args: argparse.Namespace) -> None:
     if args.save_dir is not None:
         method = {"confidence": CONFIDENCE, "resamples": args.resamples}
         record = {"format_version": FORMAT_VERSION, "a": a, "b": b} | asdict(comparison) | method
-        write_json(args.save_dir / "comparison.json", record)
+        path = args.save_dir / "comparison.json"
+        refuse_foreign([path], holding('"seed_interval":'), "compare")
+        write_json(path, record)
 
 
 def _sides(args: argparse.Namespace) -> tuple[list[Path], list[Path]]:

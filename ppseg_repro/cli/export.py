@@ -3,14 +3,12 @@
 import argparse
 from pathlib import Path
 
-from ppseg_repro.cli.model_options import add_config_arguments
+from ppseg_repro.cli.model_options import add_weights_arguments, trained_from
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
-    parser.add_argument(
-        "--model_path", help="trained weights (default: the config's shipped weights)"
-    )
+    """The command's flags."""
+    add_weights_arguments(parser)
     parser.add_argument("--save_dir", type=Path, help="default: output/<config name>/export")
     parser.add_argument(
         "--format",
@@ -27,14 +25,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.inference.export import export_model, onnx_obstacle
-    from ppseg_repro.recipes.recipe import Recipe
+    """Do what the flags say."""
+    trained = trained_from(args)
+    from ppseg_repro.backend.internals import onnx_obstacle
+    from ppseg_repro.inference.export import export_model
 
-    recipe = Recipe(args.config, args.opts)
-    save_dir = args.save_dir or Path("output") / recipe.name / "export"
+    save_dir = args.save_dir or Path("output") / trained.recipe.name / "export"
     formats = args.format or ["paddle", "onnx"]
     if args.format is None and (obstacle := onnx_obstacle()):
         print(f"Leaving ONNX out. {obstacle}")
         formats = ["paddle"]
-    for file in export_model(recipe, args.model_path, save_dir, formats, args.output_op):
+    for file in export_model(trained, save_dir, formats, args.output_op):
         print(f"Wrote {file}")

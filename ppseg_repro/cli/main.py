@@ -1,16 +1,21 @@
 """Runs a command by name. Each is a module here with `add_arguments(parser)` and `run(args)`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
+from ppseg_repro import __version__
 from ppseg_repro.errors import UserError
 
 COMMANDS = {
     "train": "train a model from a config",
+    "board": "show runs in VisualDL, on this machine only",
     "val": "score a model on its config's test or validation set",
     "predict": "run a model on photos",
     "export": "write a Paddle Inference or ONNX model",
@@ -29,11 +34,13 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
     """Run one command and return its exit code."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # For names that it cannot encode.
+    atexit.register(gc.freeze)  # Collecting Numba's objects at exit takes a tenth of a short run.
     try:
         command = importlib.import_module(f"ppseg_repro.cli.{name}")
         parser = argparse.ArgumentParser(
             prog=f"ppseg-repro {name}", description=command.__doc__, allow_abbrev=False
         )
+        parser.add_argument("--version", action="version", version=f"ppseg-repro {__version__}")
         command.add_arguments(parser)
         command.run(parser.parse_args(argv))
     except MemoryError as error:
@@ -53,7 +60,8 @@ def run_command(name: str, argv: Sequence[str] | None = None) -> int:
         print("error:", missing if type(error) is ModuleNotFoundError else broken, file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
+        with suppress(OSError):  # The terminal may be gone.
+            print("interrupted", file=sys.stderr)
         return 130
     return 0
 
@@ -65,5 +73,6 @@ def main() -> int:
         formatter_class=argparse.RawDescriptionHelpFormatter,
         epilog="commands:\n" + "\n".join(f"  {name:15}{job}" for name, job in COMMANDS.items()),
     )
+    parser.add_argument("--version", action="version", version=f"ppseg-repro {__version__}")
     parser.add_argument("command", choices=COMMANDS, metavar="command")
     return run_command(parser.parse_args(sys.argv[1:2]).command, sys.argv[2:])

@@ -3,24 +3,33 @@
 import argparse
 from typing import TYPE_CHECKING
 
+from ppseg_repro.cli.process import prepare_for_paddle
+
 if TYPE_CHECKING:
-    from ppseg_repro.recipes.recipe import Recipe
+    from ppseg_repro.backend.device import Device
+    from ppseg_repro.recipes.trained import Trained
 
 
 def positive(text: str) -> int:
+    """A flag's value that counts something."""
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"'{text}' is not a whole number above 0")
     return int(text)
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-c", "--config", required=True, help="a config file or a bundled name")
+def add_config_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+    """`-c` and `--opts`."""
+    default = " (default: the one recorded with the weights)" * (not required)
+    parser.add_argument(
+        "-c", "--config", required=required, help=f"a file or a bundled name{default}"
+    )
     parser.add_argument(
         "--opts", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="overrides"
     )
 
 
 def add_device_arguments(parser: argparse.ArgumentParser) -> None:
+    """Where to compute."""
     parser.add_argument("--device", help="cpu, gpu or gpu:N (default: CUDA when there is one)")
     parser.add_argument("--threads", type=positive, help="CPU threads (default: all cores)")
     parser.add_argument(
@@ -28,13 +37,29 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
+def device_from(args: argparse.Namespace) -> "Device":
+    """What `add_device_arguments` asks for."""
+    from ppseg_repro.backend.device import select_device
+
+    return select_device(args.device, args.stock_kernels, args.threads)
+
+
+def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
+    """Which trained model."""
+    add_config_arguments(parser, required=False)
     parser.add_argument(
         "--model_path",
-        help="weights, a checkpoint or a run's folder (default: the config's shipped weights)",
+        help="weights, a checkpoint, a run's folder or a shipped model (default: the config's)",
     )
+
+
+def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
+    """The flags of val and predict."""
+    add_weights_arguments(parser)
     add_device_arguments(parser)
+    parser.add_argument(
+        "--own_scale", action="store_true", help="do not bring photos to training's scale"
+    )
     group = parser.add_argument_group("multi-scale and flips")
     group.add_argument(
         "--aug_eval", "--aug_pred", action="store_true", help="implied by the three flags below"
@@ -44,10 +69,13 @@ def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--flip_vertical", action="store_true")
 
 
-def inference_recipe(args: argparse.Namespace) -> "Recipe":
-    """The recipe, with the multi-scale and flip flags in its `test_config`."""
-    from ppseg_repro.recipes.recipe import Recipe
+def trained_from(args: argparse.Namespace) -> "Trained":
+    """The model that the flags name, with those of scales and flips in its `test_config`."""
+    prepare_for_paddle()
+    from ppseg_repro.recipes.trained import Trained
 
-    flags = ("aug_eval", "scales", "flip_horizontal", "flip_vertical")
-    chosen = [f"test_config.{flag}={getattr(args, flag)}" for flag in flags if getattr(args, flag)]
-    return Recipe(args.config, [*args.opts, *chosen, *["test_config.aug_eval=True"] * bool(chosen)])
+    views = {flag: vars(args).get(flag) for flag in ("scales", "flip_horizontal", "flip_vertical")}
+    flags = {"aug_eval": vars(args).get("aug_eval") or any(views.values()), **views}
+    flags["own_scale"] = vars(args).get("own_scale")
+    chosen = [f"test_config.{flag}={value}" for flag, value in flags.items() if value]
+    return Trained.find(args.config, args.model_path, [*args.opts, *chosen])

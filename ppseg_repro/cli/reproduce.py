@@ -4,12 +4,15 @@ import argparse
 from pathlib import Path
 
 from ppseg_repro.cli.model_options import add_device_arguments
+from ppseg_repro.cli.process import prepare_for_paddle
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.yaml_files import refuse_unknown
+from ppseg_repro.paths import RESULTS
 from ppseg_repro.studies.files import STUDIES, Study, read_study
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command's flags."""
     add = parser.add_argument
     add("studies", nargs="*", help="study files or bundled names (default: every bundled study)")
     add(
@@ -21,7 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--arms", nargs="+", help="only these arms")
     add("--seeds", nargs="+", type=int, help="only these of the study's seeds")
     add("--save_dir", type=Path, default=Path("output/studies"), help="for checkpoints")
-    add("--results_dir", type=Path, default=Path("results"), help="for records")
+    add(
+        "--results_dir",
+        type=Path,
+        help="for records (default: results, or output/results in a clone)",
+    )
     add("--page", type=Path, help="the page to write (default: <results_dir>/results.md)")
     add("--page_only", action="store_true", help="write the page from the records; run nothing")
     add("--ship", type=Path, metavar="DIR", help="copy the carded arms' weights here, with cards")
@@ -29,20 +36,33 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ppseg_repro.studies.cards import ship_weights
-    from ppseg_repro.studies.page import write_results_page
+    """Do what the flags say."""
+    from ppseg_repro.studies.page import check_page, write_results_page
 
-    names = args.studies or sorted(STUDIES.glob("*.yml"))
-    studies = [read_study(name) for name in names]
-    if not args.page_only:
-        full = args.budget == "full"
-        _run_studies([each.at_full_budget() if full else each for each in studies], args)
+    studies = [read_study(name) for name in args.studies or sorted(STUDIES.glob("*.yml"))]
+    budgeted = [each.at_full_budget() if args.budget == "full" else each for each in studies]
+    args.results_dir = args.results_dir or _default_results_dir(studies, args)
     page = args.page or args.results_dir / "results.md"
+    check_page(page)
+    if not args.page_only:
+        _run_studies(budgeted, args)
     write_results_page(studies, args.results_dir, page)
     print(f"Wrote {page}.")
     if args.ship:
-        for path in ship_weights(studies, args.save_dir, args.results_dir, args.ship):
+        from ppseg_repro.studies.cards import ship_weights
+
+        for path in ship_weights(budgeted, args.save_dir, args.results_dir, args.ship):
             print(f"Wrote {path}.")
+
+
+def _default_results_dir(studies: list[Study], args: argparse.Namespace) -> Path:
+    """In a clone, `results` holds our records of the bundled studies. New runs go beside them."""
+    usual, beside = Path("results"), Path("output/results")
+    has_ours = usual.resolve() == RESULTS and any(
+        each.folder.resolve() == STUDIES for each in studies
+    )
+    reads_ours = args.page_only and (args.page or not beside.is_dir())
+    return beside if has_ours and not reads_ours else usual
 
 
 def _run_studies(studies: list[Study], args: argparse.Namespace) -> None:
@@ -53,6 +73,7 @@ def _run_studies(studies: list[Study], args: argparse.Namespace) -> None:
     seeds = {str(seed) for study in studies for seed in study.seeds}
     refuse_unknown(map(str, args.seeds or ()), seeds, "a seed of these studies")
 
+    prepare_for_paddle()
     from ppseg_repro.backend.device import select_device
     from ppseg_repro.studies.runs import StudyRunner
 

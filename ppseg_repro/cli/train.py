@@ -5,8 +5,8 @@ import os
 from dataclasses import fields
 from pathlib import Path
 
-from ppseg_repro.backend.startup import import_paddleseg
 from ppseg_repro.cli.model_options import add_config_arguments, add_device_arguments, positive
+from ppseg_repro.cli.process import prepare_for_paddle
 
 # Flags that stand for a config key, so that the saved config tells the whole recipe.
 _CONFIG_FLAGS = {
@@ -19,8 +19,9 @@ _CONFIG_FLAGS = {
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command's flags."""
     add = parser.add_argument
-    add_config_arguments(parser)
+    add_config_arguments(parser, required=True)
     add("--iters", type=positive, help="training steps")
     add("--batch_size", type=positive, help="samples a step, in each process")
     add("--learning_rate", type=float)
@@ -30,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--log_iters", type=positive, default=10, help="steps between log lines (default: 10)")
     add("--keep_checkpoint_max", type=positive, default=5, help="default: 5")
     add("--resume_model", type=Path, help="an iter_N folder, or a run's folder for its newest")
-    add("--overwrite", action="store_true", help="delete the checkpoints that --save_dir holds")
+    add("--overwrite", action="store_true", help="replace the run that --save_dir holds")
     add("--do_eval", action="store_true", default=True, help="validate at each save (default)")
     add("--no_eval", action="store_false", dest="do_eval")
     add("--use_vdl", action="store_true", default=True, help="write VisualDL records (default)")
@@ -43,7 +44,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import_paddleseg()
+    """Do what the flags say."""
+    prepare_for_paddle()
     from ppseg_repro.backend.device import select_device
     from ppseg_repro.recipes.recipe import Recipe
     from ppseg_repro.training.loop import TrainOptions, train
@@ -71,6 +73,5 @@ def run(args: argparse.Namespace) -> None:
 
 def _folder_of(resumed: Path | None) -> Path | None:
     """A resumed run goes on where it is."""
-    from ppseg_repro.weights.checkpoints import checkpoint_to_resume
-
-    return resumed and Path(os.path.normpath(checkpoint_to_resume(resumed) / ".."))
+    is_checkpoint = resumed and (resumed / "state.json").exists()
+    return resumed and Path(os.path.normpath(resumed / ".." if is_checkpoint else resumed))

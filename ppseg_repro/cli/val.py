@@ -3,31 +3,35 @@
 import argparse
 from pathlib import Path
 
-from ppseg_repro.backend.startup import import_paddleseg
-from ppseg_repro.cli.model_options import add_inference_arguments, inference_recipe
+from ppseg_repro.cli.model_options import add_inference_arguments, device_from, trained_from
+from ppseg_repro.cli.scoring_options import add_output_arguments
+from ppseg_repro.reports.tables import format_mask_scores
+from ppseg_repro.scoring.output import Output
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """The command's flags."""
     add_inference_arguments(parser)
     parser.add_argument(
         "--split",
         choices=["test", "val"],
         help="test_dataset or val_dataset (default: test_dataset, if the config has one)",
     )
-    parser.add_argument("--save_dir", type=Path, help="default: output/<config name>/<split>")
+    add_output_arguments(parser, "default: output/<config name>/<split>")
 
 
 def run(args: argparse.Namespace) -> None:
-    import_paddleseg()
-    from ppseg_repro.backend.device import select_device
+    """Do what the flags say."""
+    trained, device = trained_from(args), device_from(args)
     from ppseg_repro.inference.evaluation import describe, score_model
 
-    recipe = inference_recipe(args)
-    split = args.split or ("test" if "test_dataset" in recipe.settings else "val")
-    save_dir = args.save_dir or Path("output") / recipe.name / split
-    device = select_device(args.device, args.stock_kernels, args.threads)
+    split = args.split or ("test" if trained.recipe.has("test") else "val")
+    folder = args.save_dir or Path("output") / trained.recipe.name / split
+    output = Output(folder, args.worst, args.plot_format, overwrite=args.overwrite)
     print(f"Scoring the {split} set on {device}.")
-    result = score_model(recipe, device, args.model_path, split, save_dir)
+    result = score_model(trained, device, split, output)
     for note in result.protocol["prediction"]["notes"]:
         print(note)
-    print(f"{len(result.names)} images: {describe(result)}\nWrote {save_dir / 'metrics.json'}.")
+    if result.metric == "MaskScorer":
+        print(format_mask_scores(result.scores))
+    print(f"{len(result.names)} images: {describe(result)}\nWrote {folder / 'metrics.json'}.")

@@ -11,9 +11,11 @@ from numpy.typing import NDArray
 
 from ppseg_repro.data.pipeline import Item, Transform, apply_transforms, check_order
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.images import read_photo
-from ppseg_repro.io.labels import LabelReader, pixels_per_class
-from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.classes import IGNORE_INDEX
+from ppseg_repro.io.fingerprints import Fingerprint, fingerprint_files
+from ppseg_repro.io.images import read_precise_photo
+from ppseg_repro.io.labels import LabelReader, Task, pixels_per_class
+from ppseg_repro.io.photos import Photo
 from ppseg_repro.io.samples import Sample, file_digest
 from ppseg_repro.io.score_maps import check_same_size
 from ppseg_repro.metrics.base import Truth
@@ -22,7 +24,7 @@ CACHE_BYTES = 2**30
 """The most that one data set keeps decoded, in each process that loads from it."""
 
 T = TypeVar("T")
-Pair = tuple[NDArray[np.uint8], NDArray[Any]]
+Pair = tuple[Photo, NDArray[Any]]
 
 
 class PairCache:
@@ -63,10 +65,14 @@ def select_split(splits: Mapping[str, list[T]], mode: str) -> list[T]:
 class LabelledPhotos(paddle.io.Dataset):
     """A data set. A subclass lists its samples, and its `TASK` says how their labels are read."""
 
-    TASK = "masks"
+    TASK: Task = "masks"
     NUM_CLASSES = 2
     IMG_CHANNELS = 3
     IGNORE_INDEX = IGNORE_INDEX
+    scale_by = "none"
+    """What weights that are trained on it record as their scale: "retina", "photo" or "none"."""
+    white_level: int | None = None
+    """The stored value of white in its 16-bit photos."""
 
     def __init__(
         self,
@@ -99,9 +105,18 @@ class LabelledPhotos(paddle.io.Dataset):
         hard = label > 0.5 if label.dtype == np.float32 else label
         return {**apply_transforms(self.transforms, photo), "label": hard[None].astype(np.int64)}
 
-    def read_photo(self, sample: Sample) -> NDArray[np.uint8]:
-        """H×W×3 RGB."""
-        return read_photo(sample.image)
+    @property
+    def class_names(self) -> tuple[str, ...] | None:
+        """The background's name and the others', where the labels have names."""
+        return self.reader.class_names
+
+    def read_photo(self, sample: Sample) -> Photo:
+        """H×W×3 RGB from 0 to 255."""
+        return read_precise_photo(sample.image, self.white_level)
+
+    def fingerprints(self) -> list[Fingerprint | None]:
+        """What each photo is known by, in the samples' order."""
+        return fingerprint_files([sample.image for sample in self.samples])
 
     def read_label(self, sample: Sample) -> NDArray[Any]:
         """What training aims at: H×W uint8 class indices, or float32 shares in [0, 1]."""

@@ -37,6 +37,7 @@ class BSDS500(LabelledPhotos):
     """
 
     TASK = "edges"
+    scale_by = "photo"
 
     def __init__(
         self,

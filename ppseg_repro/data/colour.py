@@ -12,6 +12,7 @@ from paddleseg.cvlibs import manager
 
 from ppseg_repro.data.pipeline import ByteTransform, Item
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.photos import as_bytes
 
 _RGB_TO_YIQ = np.array([[0.299, 0.587, 0.114], [0.596, -0.274, -0.322], [0.211, -0.523, 0.312]])
 _YIQ_TO_RGB = np.linalg.inv(_RGB_TO_YIQ)
@@ -43,7 +44,7 @@ class RandomColorJitter(ByteTransform):
         brightness, contrast, saturation, hue, gamma = (
             random.uniform(1 - strength, 1 + strength) for strength in self.strengths
         )
-        photo = _as_bytes(item["img"])
+        photo = _in_its_depth(item)
         cos, sin = saturation * math.cos(math.tau * hue), saturation * math.sin(math.tau * hue)
         chroma = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         grey = _RGB_TO_YIQ[0] @ cv2.mean(photo)[:3]
@@ -51,7 +52,9 @@ class RandomColorJitter(ByteTransform):
         matrix[:, :3] = brightness * contrast * (_YIQ_TO_RGB @ chroma @ _RGB_TO_YIQ)
         matrix[:, 3] = brightness * (1 - contrast) * grey
         photo = cv2.transform(photo, matrix)
-        if gamma != 1:
+        if photo.dtype != np.uint8:
+            photo = 255 * (photo.clip(0, 255) / 255) ** np.float32(gamma)
+        elif gamma != 1:
             photo = cv2.LUT(photo, np.rint(255 * _LEVELS**gamma).astype(np.uint8))
         item["img"] = photo
         return item
@@ -67,10 +70,13 @@ class RandomGaussianNoise(ByteTransform):
 
     def __call__(self, item: Item) -> Item:
         if random.random() < self.prob:
-            photo = _as_bytes(item["img"])
+            photo = _in_its_depth(item)
             noise = _standard_noise(photo.size).reshape(photo.shape)
             sigma = random.uniform(0, self.max_sigma)
-            item["img"] = cv2.addWeighted(photo, 1, noise, sigma, 0, dtype=cv2.CV_8U)
+            if photo.dtype == np.uint8:
+                item["img"] = cv2.addWeighted(photo, 1, noise, sigma, 0, dtype=cv2.CV_8U)
+            else:
+                item["img"] = (photo + np.float32(sigma) * noise).clip(0, 255)
         return item
 
 
@@ -84,10 +90,9 @@ class DivideByMax(ByteTransform):
         return item
 
 
-def _as_bytes(photo: NDArray[Any]) -> NDArray[np.uint8]:
-    if photo.dtype == np.uint8:
-        return photo
-    return np.rint(photo.clip(0, 255)).astype(np.uint8)
+def _in_its_depth(item: Item) -> NDArray[Any]:
+    """8-bit photos are fastest as bytes, even after PaddleSeg's transforms made floats of them."""
+    return item["img"] if item.get("precise") else as_bytes(item["img"])
 
 
 def _standard_noise(count: int) -> NDArray[np.float32]:

@@ -1,26 +1,18 @@
 """Finds a public data set on disk, downloading it if it is missing and its makers allow that."""
 
-import hashlib
-import http.client
 import os
 import shutil
 import tarfile
-import tempfile
-import urllib.request
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
-from tqdm import tqdm
-
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.downloads import fetch
 from ppseg_repro.paths import data_root
-
-TIMEOUT_SECONDS = 30
-_CHUNK_BYTES = 2**20
 
 
 class Archive(NamedTuple):
@@ -60,7 +52,7 @@ class Source:
             raise self._missing(folder, "PPSEG_REPRO_OFFLINE forbids downloading it")
         try:
             self._download(folder)
-        except (OSError, http.client.HTTPException, UserError) as error:
+        except (OSError, UserError) as error:
             # Another process of the same run may have put its copy in place first.
             if not self._search(folder):
                 raise self._missing(folder, f"downloading it failed: {error}") from error
@@ -78,9 +70,11 @@ class Source:
         with atomic_path(folder) as staging:
             staging.mkdir()
             for archive in self.archives:
-                with tempfile.TemporaryFile(dir=staging) as file:
-                    _fetch(archive, file)
+                download = staging / ".download"
+                fetch(archive.url, archive.sha256, download)
+                with download.open("rb") as file:
                     _unpack(file, staging / archive.into)
+                download.unlink()
             if _is_taken(folder):
                 raise FileExistsError(f"{folder} was filled meanwhile")
 
@@ -98,20 +92,6 @@ class Source:
 
 def _is_taken(folder: Path) -> bool:
     return folder.exists() and any(folder.iterdir())
-
-
-def _fetch(archive: Archive, file: IO[bytes]) -> None:
-    digest = hashlib.sha256()
-    name = archive.url.rpartition("/")[2]
-    with urllib.request.urlopen(archive.url, timeout=TIMEOUT_SECONDS) as response:
-        with tqdm(desc=name, total=response.length, unit="B", unit_scale=True) as progress:
-            while chunk := response.read(_CHUNK_BYTES):
-                digest.update(chunk)
-                progress.update(file.write(chunk))
-        if response.length:
-            raise UserError(f"{name} broke off {response.length:,} bytes early")
-    if digest.hexdigest() != archive.sha256:
-        raise UserError(f"{name} has SHA-256 {digest.hexdigest()}, not {archive.sha256}")
 
 
 def _unpack(file: IO[bytes], folder: Path) -> None:

@@ -13,7 +13,7 @@ from paddleseg.cvlibs import manager
 from ppseg_repro.data.base import choose
 from ppseg_repro.data.pipeline import ByteTransform, Item
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.classes import IGNORE_INDEX
 
 LABEL_MODES = ("nearest", "linear", "lines")
 
@@ -32,7 +32,8 @@ class RandomWarp(ByteTransform):
         base_scale: Multiplies `scale`, for a set that is tested at another size than its own.
         fit: First stretch the whole photo to `size`, as `Resize` does at test time.
         rotation: The largest angle, in degrees either way.
-        hflip, vflip: Mirror half of the samples.
+        hflip: Mirror half of the samples.
+        vflip: Turn half of them upside down.
         shift: How far the crop may leave the photo, as a share of the crop's size.
         label_interp: `nearest` keeps a label's values; `linear` makes a soft label of a
             two-class one (with more it is `nearest`); `lines` is `nearest` that loses no
@@ -55,7 +56,7 @@ class RandomWarp(ByteTransform):
     ) -> None:
         self.size = _as_size(size)
         self.log_scales = [math.log(base_scale * s) for s in _positive_pair("scale", scale)]
-        self.fit = fit
+        self.base_scale, self.fit = base_scale, fit
         self.rotation = _one_number("rotation", rotation)
         self.hflip = hflip
         self.vflip = vflip

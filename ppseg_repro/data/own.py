@@ -10,98 +10,145 @@ from paddleseg.cvlibs import manager
 from ppseg_repro.data.base import LabelledPhotos, choose, select_split
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.images import image_size
-from ppseg_repro.io.labels import LABEL_SUFFIXES, LabelReader, check_label_size
+from ppseg_repro.io.classes import Declaration
+from ppseg_repro.io.images import settle_white_level
+from ppseg_repro.io.labels import LabelReader, Task
 from ppseg_repro.io.list_files import read_list_file
-from ppseg_repro.io.planes import ARRAY_SUFFIXES
-from ppseg_repro.io.samples import VAL_SHARE, Sample, folder_samples, hold_out_with_copies
+from ppseg_repro.io.photos import check_white_level
+from ppseg_repro.io.samples import Sample, check_stated_sizes, folder_samples
+from ppseg_repro.io.splits import AUTOMATIC, UNGROUPED, VAL_SHARE, hold_out, subjects_of
 
 _MODES = ("train", "val", "trainval", "test")
+_SCALES = ("auto", "retina", "photo", "none")
+
+Location = str | Path | None
 
 
 class OwnPhotos(LabelledPhotos):
-    """Files that nobody has checked yet, so their sizes are compared before training starts."""
+    """Files that nobody has checked yet, so what they mean is settled before training starts.
+
+    Args:
+        samples: This split.
+        others: The set's other samples, which help to tell what its values mean.
+        white_level: The stored value of white in 16-bit photos. By default the set tells.
+        scale_by: What the weights record as their scale: `retina`, `photo` or `none`. `auto` is
+            `retina` where the recipe trains on crops and the photos show a lit disc.
+    """
+
+    group_by: str | None = None
 
     def __init__(
-        self, samples: list[Sample], transforms: Sequence[Transform], mode: str, reader: LabelReader
+        self,
+        samples: list[Sample],
+        others: list[Sample],
+        transforms: Sequence[Transform],
+        mode: str,
+        reader: LabelReader,
+        white_level: int | None,
+        scale_by: str,
     ) -> None:
         super().__init__(samples, transforms, mode, reader)
         for sample in samples:
-            if sample.label.suffix.lower() not in ARRAY_SUFFIXES:
-                check_label_size(sample, image_size(sample.label), image_size(sample.image))
+            check_stated_sizes(sample)
+        everything = list(dict.fromkeys(samples + others))
+        reader.settle([sample.label for sample in everything])
+        self.scale_by = choose("scale_by", scale_by, _SCALES)
+        self._is_white_set = check_white_level(white_level) is not None
+        self.white_level = white_level or settle_white_level(each.image for each in everything)
+
+    def raise_white_level(self, level: int | None) -> None:
+        """Read 16-bit photos as darker parts of a set with this level, unless the user set one."""
+        if self.white_level and level and not self._is_white_set:
+            self.white_level = max(self.white_level, level)
 
     def notes(self) -> list[str]:
-        return ["Masks are read as 0 and 1, with 255 ignored."] * bool(self.reader.ignores_white)
+        """What was settled."""
+        white = f"White is {self.white_level} in the 16-bit photos; `white_level` sets another."
+        return self.reader.notes + [white] * bool(self.white_level)
 
 
 @manager.DATASETS.add_component
 class FolderDataset(OwnPhotos):
-    """A folder of photos and one of masks or edge maps, paired by name.
+    """A folder of photos and one of labels, paired by name. See `OwnPhotos` for more arguments.
 
     Args:
-        images, masks: The training data. Unless `val_images` and `val_masks` are given,
-            `val_share` of it is held out, always the same photos, as the val split.
+        images: The training photos. Unless `val_images` and `val_masks` are given, `val_share` of
+            them is held out, always the same ones, as the val split.
+        masks: Their masks or LabelMe files, or one COCO file.
         task: `masks`, `edges` (white on black, black on white, or BSDS's `.mat`) or
             `saliency` (masks whose greys are kept for training).
+        classes: What the labels mean, such as `{background: 0, leaf: [1, 2], ignore: 255}`.
         ignore_255: With two classes, 255 marks pixels to ignore even if most masks have no 1.
+        group_by: Which photos are of one patient or video: `auto`, `none` or a pattern.
     """
 
     def __init__(
         self,
         transforms: Sequence[Transform] = (),
         mode: str = "train",
-        images: str | Path | None = None,
-        masks: str | Path | None = None,
-        num_classes: int = 2,
-        task: str = "masks",
+        images: Location = None,
+        masks: Location = None,
+        num_classes: int | None = None,
+        task: Task = "masks",
         val_share: float = VAL_SHARE,
-        val_images: str | Path | None = None,
-        val_masks: str | Path | None = None,
-        test_images: str | Path | None = None,
-        test_masks: str | Path | None = None,
+        val_images: Location = None,
+        val_masks: Location = None,
+        test_images: Location = None,
+        test_masks: Location = None,
         ignore_255: bool = False,
+        classes: Declaration | None = None,
+        group_by: str = AUTOMATIC,
+        white_level: int | None = None,
+        scale_by: str = "auto",
     ) -> None:
-        reader = LabelReader(task, num_classes, ignore_255 or None)
-        self._notes = []
+        reader = LabelReader(task, num_classes, classes, ignore_255)
+        self.group_by, self._notes = group_by, []
         if choose("mode", mode, _MODES) == "test":
             splits = {"test": _paired("test_", test_images, test_masks)}
-            with suppress(UserError):  # It may tell what 255 means; scoring does not need it.
+            with suppress(UserError):  # It may tell what the values mean; scoring can do without.
                 splits["train"] = _paired("", images, masks)
         elif val_images or val_masks:
             splits = {"val": _paired("val_", val_images, val_masks)}
             if images or mode != "val":
                 splits["train"] = _paired("", images, masks)
-                _refuse_shared_photos(splits["train"], splits["val"])
         else:
-            train, val = hold_out_with_copies(_paired("", images, masks), val_share)
+            train, val, note = hold_out(_paired("", images, masks), val_share, group_by)
             splits = {"train": train, "val": val}
-            self._notes.append(f"Of {images}, {len(train)} photos train and {len(val)} validate.")
-        reader = reader.fitted_to([sample for split in splits.values() for sample in split])
-        super().__init__(select_split(splits, mode), transforms, mode, reader)
+            counts = f"Of {images}, {len(train)} photos train and {len(val)} validate."
+            self._notes.append(f"{counts} {note}".strip())
+        if group_by not in (AUTOMATIC, UNGROUPED) and len(splits) == 2:
+            _refuse_shared_subjects(splits, group_by)
+        others = [sample for split in splits.values() for sample in split]
+        samples = select_split(splits, mode)
+        super().__init__(samples, others, transforms, mode, reader, white_level, scale_by)
 
     def notes(self) -> list[str]:
+        """How the photos were split, and what was settled."""
         return self._notes + super().notes()
 
 
 @manager.DATASETS.add_component
 class ListDataset(OwnPhotos):
-    """PaddleSeg's `Dataset`, with its arguments, but reading masks as `FolderDataset` does."""
+    """PaddleSeg's `Dataset`, with its arguments, but reading labels as `FolderDataset` does."""
 
     def __init__(
         self,
         transforms: Sequence[Transform] = (),
         mode: str = "train",
-        dataset_root: str | Path | None = None,
-        num_classes: int = 2,
-        task: str = "masks",
-        train_path: str | Path | None = None,
-        val_path: str | Path | None = None,
-        test_path: str | Path | None = None,
+        dataset_root: Location = None,
+        num_classes: int | None = None,
+        task: Task = "masks",
+        train_path: Location = None,
+        val_path: Location = None,
+        test_path: Location = None,
         separator: str = " ",
         img_channels: int = 3,
         ignore_index: int = 255,
         edge: bool = False,
         ignore_255: bool = False,
+        classes: Declaration | None = None,
+        white_level: int | None = None,
+        scale_by: str = "auto",
     ) -> None:
         if (img_channels, ignore_index, edge) != (self.IMG_CHANNELS, self.IGNORE_INDEX, False):
             raise UserError(
@@ -117,19 +164,19 @@ class ListDataset(OwnPhotos):
         training = []
         if mode in ("val", "test"):
             _refuse_repeats(samples, paths[mode])
-            with suppress(UserError):  # It may tell what 255 means; scoring does not need it.
+            with suppress(UserError):  # It may tell what the values mean; scoring can do without.
                 training = _listed(train_path, dataset_root, separator) if train_path else []
-        reader = LabelReader(task, num_classes, ignore_255 or None).fitted_to(samples + training)
-        super().__init__(samples, transforms, mode, reader)
+        reader = LabelReader(task, num_classes, classes, ignore_255)
+        super().__init__(samples, training, transforms, mode, reader, white_level, scale_by)
 
 
-def _paired(prefix: str, images: str | Path | None, masks: str | Path | None) -> list[Sample]:
+def _paired(prefix: str, images: Location, masks: Location) -> list[Sample]:
     if not (images and masks):
         raise UserError(f"FolderDataset needs both `{prefix}images` and `{prefix}masks` here.")
-    return folder_samples(_written_path(images), _written_path(masks), LABEL_SUFFIXES)
+    return folder_samples(_written_path(images), _written_path(masks))
 
 
-def _listed(written: str | Path, dataset_root: str | Path | None, separator: str) -> list[Sample]:
+def _listed(written: str | Path, dataset_root: Location, separator: str) -> list[Sample]:
     path = _written_path(written)
     root = _written_path(dataset_root) if dataset_root else path.parent
     return read_list_file(path, root, separator)
@@ -140,15 +187,16 @@ def _written_path(written: str | Path) -> Path:
     return Path(str(written).replace("\\", "/")).expanduser()
 
 
-def _refuse_shared_photos(train: list[Sample], val: list[Sample]) -> None:
-    if shared := {s.image.resolve() for s in train} & {s.image.resolve() for s in val}:
+def _refuse_shared_subjects(splits: dict[str, list[Sample]], group_by: str) -> None:
+    first, second = (set(subjects_of(samples, group_by)) for samples in splits.values())
+    if first & second:
         raise UserError(
-            f"{min(shared)} is in both `images` and `val_images`. Leave out `val_images` and "
-            "`val_masks` to have a part of the photos held out."
+            f"By `group_by`, {min(first & second)} has photos in both {' and '.join(splits)}. "
+            "Move them to one side."
         )
 
 
-def _refuse_repeats(samples: list[Sample], path: str | Path | None) -> None:
+def _refuse_repeats(samples: list[Sample], path: Location) -> None:
     """A repeated line weights a photo, which is fair in training and skews a score."""
     image, uses = Counter(sample.image for sample in samples).most_common(1)[0]
     if uses > 1:

@@ -33,12 +33,13 @@ def check_order(transforms: Sequence[Transform]) -> None:
 
 def apply_transforms(
     transforms: Sequence[Transform],
-    photo: NDArray[np.uint8],
+    photo: NDArray[Any],
     label: NDArray[Any] | None = None,
     num_classes: int = 2,
 ) -> Item:
     """`img` as C×H×W float32 and, if given, `label` as int64, or as float32 if it is soft."""
     item: Item = {"img": photo, "trans_info": [], "gt_fields": [], "num_classes": num_classes}
+    item["precise"] = photo.dtype != np.uint8
     if label is not None:
         item.update(label=label, gt_fields=["label"])
     for transform in transforms:
@@ -54,7 +55,7 @@ def apply_transforms(
         item["label"] = item["label"].astype(np.float32 if soft else np.int64)
         # Sizes are only undone at test time, and lists of unequal length cannot be batched.
         item["trans_info"] = []
-    del item["gt_fields"], item["num_classes"]
+    del item["gt_fields"], item["num_classes"], item["precise"]
     return item
 
 

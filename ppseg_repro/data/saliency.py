@@ -13,7 +13,8 @@ from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.folders import list_files
 from ppseg_repro.io.images import image_size
 from ppseg_repro.io.pairing import match_files
-from ppseg_repro.io.samples import Sample, folder_samples, hold_out_with_copies
+from ppseg_repro.io.samples import Sample, folder_samples
+from ppseg_repro.io.splits import hold_out
 
 _DUTS_SITE = "https://saliencydetection.net/duts/download"
 _ECSSD_SITE = "https://www.cse.cuhk.edu.hk/leojia/projects/hsaliency/data/ECSSD"
@@ -66,13 +67,14 @@ _HKU_IS = Source(
     "HKU-IS",
     ("imgs", "gt"),
     wrappers=("HKU-IS",),
-    by_hand="https://i.cs.hku.hk/~gbli/deep_saliency.html (Li and Yu 2015).",
+    by_hand="its authors (Li and Yu 2015), at https://sites.google.com/site/ligb86/hkuis.",
 )
 _PASCAL_S = Source(
     "PASCAL-S",
     ("imgs/pascal", "masks/pascal"),
     wrappers=("datasets", "salObj/datasets"),
-    by_hand="http://cbs.ic.gatech.edu/salobj/, as salObj.zip.",
+    by_hand="an archived copy of its authors' salObj.zip (Li et al. 2014): "
+    "https://web.archive.org/web/http://cbs.ic.gatech.edu/salobj/.",
 )
 _SOD = Source(
     "SOD",
@@ -113,7 +115,7 @@ class DUTSTrain(LabelledPhotos):
         dataset_root: str | Path | None = None,
     ) -> None:
         choose("mode", mode, ("train", "val", "trainval"))
-        train, val = hold_out_with_copies(DUTS_TR.samples(dataset_root), _DUTS_VAL_SHARE)
+        train, val, _ = hold_out(DUTS_TR.samples(dataset_root), _DUTS_VAL_SHARE)
         super().__init__(select_split({"train": train, "val": val}, mode), transforms, mode)
         self._found = len(train) + len(val)
 

@@ -11,6 +11,7 @@ from paddleseg.cvlibs import manager
 
 from ppseg_repro.data.base import LabelledPhotos, select_split
 from ppseg_repro.data.pipeline import Transform
+from ppseg_repro.io.fingerprints import Fingerprint, fingerprint
 from ppseg_repro.io.images import write_image
 from ppseg_repro.io.samples import Sample
 from ppseg_repro.metrics.base import Truth
@@ -60,6 +61,9 @@ class GeneratedScenes(LabelledPhotos):
 
     def read_label(self, sample: Sample) -> NDArray[np.uint8]:
         return self.read_truth(sample).label[0].astype(np.uint8)
+
+    def fingerprints(self) -> list[Fingerprint | None]:
+        return [fingerprint(self.read_photo(sample)) for sample in self.samples]
 
     def checksum(self) -> str:
         digest = hashlib.sha256()

@@ -11,7 +11,8 @@ from ppseg_repro.data.base import LabelledPhotos, select_split
 from ppseg_repro.data.downloads import Source
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.io.masks import read_mask
-from ppseg_repro.io.samples import Sample, first_existing, shuffled_by_name
+from ppseg_repro.io.samples import Sample, first_existing
+from ppseg_repro.io.splits import shuffled_by_name
 from ppseg_repro.metrics.base import Truth
 
 # groundtruth/images shows the answer drawn on each photo, and is never read.

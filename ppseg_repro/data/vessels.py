@@ -23,6 +23,7 @@ _STARE_SITE = "https://cecas.clemson.edu/~ahoover/stare/probing"
 class RetinalPhotos(LabelledPhotos):
     """A small set whose split names every photo, so that a copy is whole or refused."""
 
+    scale_by = "retina"
     SOURCE: ClassVar[Source]
     SPLITS: ClassVar[dict[str, list[str]]]
     SURROUND_RED: ClassVar[int]

@@ -1,7 +1,5 @@
 """Writes a trained model for Paddle Inference and as ONNX, with its preprocessing inside."""
 
-import importlib.util
-import os
 import shutil
 import subprocess
 import sys
@@ -9,16 +7,21 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 from subprocess import PIPE, STDOUT
-from typing import Any
+from typing import Any, Literal
 
 import paddle
 import yaml
 
-from ppseg_repro.errors import UserError
+from ppseg_repro.backend.device import Device
+from ppseg_repro.backend.internals import onnx_obstacle, saved_program
+from ppseg_repro.errors import UserError, explained
 from ppseg_repro.inference.deployed import DeployedModel
+from ppseg_repro.inference.predictor import Predictor
 from ppseg_repro.io.atomic import atomic_path
-from ppseg_repro.recipes.recipe import Recipe
-from ppseg_repro.weights import checkpoints
+from ppseg_repro.io.ownership import refuse_foreign
+from ppseg_repro.io.yaml_files import read_yaml
+from ppseg_repro.recipes.trained import Trained
+from ppseg_repro.runtime import environment
 
 FORMAT_VERSION = 1
 ONNX_OPSET = 13
@@ -27,53 +30,61 @@ _DEPLOY = "deploy.yaml"
 
 
 def export_model(
-    recipe: Recipe,
-    model_path: str | Path | None,
+    trained: Trained,
     save_dir: Path,
-    formats: Collection[str],
-    output_op: str = "softmax",
+    formats: Collection[Literal["paddle", "onnx"]],
+    output_op: Literal["softmax", "argmax"] = "softmax",
 ) -> list[Path]:
-    """Write `formats` ("paddle", "onnx") into `save_dir`, whole or not at all; list the files."""
+    """Write `formats` into `save_dir`, whole or not at all, and list the files."""
     _check_destination(save_dir)
     if "onnx" in formats and (obstacle := onnx_obstacle()):
         raise UserError(obstacle)
-    paddle.set_device("cpu")
-    os.environ["PADDLESEG_EXPORT_STAGE"] = "True"  # Some stock models trace only with this.
-    model = recipe.trained_model(model_path)
-    if not getattr(model, "exportable", True):
-        raise UserError(f"The model of {recipe.path} runs outside Paddle and cannot be exported.")
-    layer = DeployedModel(model, recipe.preprocessing, recipe.augmentation, output_op == "argmax")
-    settings = {
+    # Some stock models trace only with this variable.
+    with Device().active(), environment(PADDLESEG_EXPORT_STAGE="True"):
+        predictor = Predictor.of(trained, Device())
+        if not getattr(predictor.model, "exportable", True):
+            raise UserError(
+                f"The model of {trained.recipe.path} runs outside Paddle and cannot be exported."
+            )
+        layer = DeployedModel(predictor, indices=output_op == "argmax")
+        with atomic_path(save_dir.resolve()) as folder, tempfile.TemporaryDirectory() as scratch:
+            files = _write_formats(layer, Path(scratch), formats)
+            folder.mkdir()
+            for file in files.values():
+                shutil.copyfile(file, folder / file.name)
+            names = {key: file.name for key, file in files.items()}
+            _write_deploy(folder / _DEPLOY, names | _settings(predictor, output_op))
+            _check_destination(save_dir)
+    return sorted(save_dir.iterdir())
+
+
+def _settings(predictor: Predictor, output_op: str) -> dict[str, Any]:
+    known = {
+        "classes": predictor.class_names and list(predictor.class_names),
+        "white_level": predictor.white_level or predictor.trained_white_level,
+        "scale": predictor.scale and predictor.scale._asdict(),
+    }
+    return {
         "transforms": [],
         "input_shape": list(_INPUT_SHAPE),
         "output_op": output_op,
         "output_dtype": "int32" if output_op == "argmax" else "float32",
-        "threshold": checkpoints.recorded_threshold(recipe.weights_path(model_path)),
-    }
-    with tempfile.TemporaryDirectory() as scratch, atomic_path(save_dir.resolve()) as folder:
-        files = _write_formats(layer, Path(scratch), formats)
-        folder.mkdir()
-        for file in files.values():
-            shutil.copyfile(file, folder / file.name)
-        _write_deploy(folder / _DEPLOY, {key: file.name for key, file in files.items()} | settings)
-    return sorted(save_dir.iterdir())
-
-
-def onnx_obstacle() -> str | None:
-    """Why ONNX cannot be written in this environment, if it cannot."""
-    if paddle.__version__.startswith("2."):
-        return "Writing ONNX needs Paddle 3; its CPU build will do."
-    if importlib.util.find_spec("paddle2onnx") is None:
-        return "Writing ONNX needs paddle2onnx. Install this package with its [onnx] extra."
-    return None
+        "threshold": predictor.threshold,
+    } | {key: value for key, value in known.items() if value}
 
 
 def _check_destination(save_dir: Path) -> None:
-    """The folder is replaced whole, so it may hold nothing but an earlier export."""
-    ours = {_DEPLOY, "model.json", "model.pdmodel", "model.pdiparams", "model.onnx"}
-    names = {path.name for path in save_dir.iterdir()} if save_dir.exists() else set()
-    if names and (_DEPLOY not in names or names - ours) or save_dir.resolve() == Path.cwd():
+    """The folder is replaced whole, so it may hold nothing but an earlier export of ours."""
+    if save_dir.resolve() == Path.cwd():
         raise UserError(f"{save_dir} is in use for other things. Give --save_dir a new folder.")
+    present = sorted(save_dir.iterdir()) if save_dir.exists() else []
+    refuse_foreign(present, _is_exported, "export", "new folder as --save_dir")
+
+
+def _is_exported(path: Path) -> bool:
+    content = read_yaml(path.with_name(_DEPLOY))
+    names = [_DEPLOY, *map(content["Deploy"].get, ("model", "params", "onnx"))]
+    return "format_version" in content and path.name in names
 
 
 def _write_formats(layer: DeployedModel, folder: Path, formats: Collection[str]) -> dict[str, Path]:
@@ -81,9 +92,7 @@ def _write_formats(layer: DeployedModel, folder: Path, formats: Collection[str])
     layer.eval()
     spec = [paddle.static.InputSpec(_INPUT_SHAPE, "float32", "x")]
     paddle.jit.save(layer, str(folder / "model"), input_spec=spec)
-    # Paddle 3 writes the program as JSON, and Paddle 2 as a protocol buffer.
-    program = next(path for path in folder.iterdir() if path.suffix in (".json", ".pdmodel"))
-    params = folder / "model.pdiparams"
+    program, params = saved_program(folder / "model")
     files = {"model": program, "params": params} if "paddle" in formats else {}
     if "onnx" in formats:
         files["onnx"] = folder / "model.onnx"
@@ -109,10 +118,10 @@ def _convert_to_onnx(program: Path, params: Path, onnx: Path) -> None:
     )
     if done.returncode or not onnx.is_file() or not onnx.stat().st_size:
         lines = done.stdout.splitlines()
-        causes = [line for line in lines if "ERROR" in line] or lines[-1:]
+        causes = [line for line in lines if "ERROR" in line][:3] or lines[-3:]
         raise UserError(
             "paddle2onnx could not convert this model; --format paddle leaves ONNX out.\n"
-            + "\n".join(causes[:3])
+            + "\n".join(causes)
         )
 
 
@@ -120,11 +129,13 @@ def _drop_unused_nodes(path: Path) -> None:
     """paddle2onnx leaves hundreds of unused constants, and ONNX Runtime warns about each."""
     import onnx
 
-    model = onnx.load(path)
-    outputs = [output.name for output in model.graph.output]
-    onnx.save(onnx.utils.Extractor(model).extract_model(["x"], outputs), path)
+    with explained("The ONNX model came out damaged. Is the disk full?"):
+        model = onnx.load(path)
+        onnx.checker.check_model(model)
+        outputs = [output.name for output in model.graph.output]
+        onnx.save(onnx.utils.Extractor(model).extract_model(["x"], outputs), path)
 
 
 def _write_deploy(path: Path, deploy: dict[str, Any]) -> None:
     content = {"format_version": FORMAT_VERSION, "Deploy": deploy}
-    path.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
+    path.write_text(yaml.safe_dump(content, sort_keys=False, allow_unicode=True), encoding="utf-8")

@@ -1,161 +1,87 @@
-"""Runs a predictor over files and writes its pictures."""
+"""Runs a predictor over files."""
 
-import zlib
-from collections.abc import Collection, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, PngImagePlugin
-from tqdm import tqdm
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.inference.predictor import ModelInput, Predictor
-from ppseg_repro.inference.tiles import WHOLE_PIXELS, Floats
-from ppseg_repro.io.atomic import atomic_path
-from ppseg_repro.io.images import read_photo
-from ppseg_repro.reports.pictures import class_colours, cut_out, overlay, quantise
+from ppseg_repro.inference.pictures import Job, PictureWriter
+from ppseg_repro.inference.predictor import Predictor
+from ppseg_repro.inference.tiles import WHOLE_PIXELS
+from ppseg_repro.io.folders import Files, some_of
+from ppseg_repro.io.images import read_precise_photo, settle_white_level
+from ppseg_repro.log import note, with_progress
 
-_MARK = ("Software", "ppseg-repro predict")
-"""In each picture's header. A file without it is somebody's data, and is never replaced."""
-_HEADER_BYTES = 1024
 _BATCH_PHOTOS, _BATCH_PIXELS = 8, 100_000
 """Small inputs run together, up to either limit: alone they are mostly per-layer overhead."""
 
 
-def predict_files(
-    predictor: Predictor,
-    photos: Mapping[str, Path],
-    save_dir: Path,
-    extras: Collection[str] = (),
-    bits: int = 8,
-) -> list[str]:
-    """Write `<stem>.png`, and each of `extras` in a subfolder. Return why any photos failed."""
-    for folder in (save_dir, *(save_dir / extra for extra in extras)):
-        _protect_files(photos, folder)
-    failures: list[str] = []
-    writing: Future[None] | None = None
-    with ThreadPoolExecutor(1) as writer:
-        for batch in _batches(predictor, photos, failures):
-            try:
-                pictures = _batch_pictures(predictor, batch, extras, bits)
-            except UserError as error:
-                failures += [f"{job.path}: {error}" for job in batch]
-                continue
-            if writing:
-                writing.result()
-            writing = writer.submit(_write, pictures, save_dir)
-            del pictures
-            if batch[-1].is_large:
-                writing.result()  # Two large photos' pictures are not held at once.
-    if writing:
-        writing.result()
-    return failures
+class FolderRun:
+    """Predicts photos and writes their pictures. One that fails costs none of the others."""
 
+    def __init__(self, predictor: Predictor, photos: Files, writer: PictureWriter) -> None:
+        self._predictor, self._photos, self._writer = predictor, photos, writer
+        self._failures: list[str] = []
+        self._rescaled: list[str] = []
 
-class _Job(NamedTuple):
-    stem: str
-    path: Path
-    photo: NDArray[np.uint8]
-    model_input: ModelInput
-
-    @property
-    def is_large(self) -> bool:
-        return self.photo[..., 0].size > WHOLE_PIXELS
-
-    def can_join(self, other: "_Job") -> bool:
-        return not self.is_large and self.model_input.image.shape == other.model_input.image.shape
-
-
-def _batches(
-    predictor: Predictor, photos: Mapping[str, Path], failures: list[str]
-) -> Iterator[list[_Job]]:
-    """Runs of readable photos whose inputs have one size. Each list is emptied for the next."""
-    batch: list[_Job] = []
-    for stem, path in tqdm(photos.items(), "predicting", unit="photo", disable=None):
-        try:
-            photo = read_photo(path)
-            job = _Job(stem, path, photo, predictor.prepare(photo))
-        except UserError as error:
-            failures.append(str(error) if str(path) in str(error) else f"{path}: {error}")
-            continue
-        if batch and not job.can_join(batch[0]):
-            yield batch
-            batch.clear()
-        batch.append(job)
-        pixels = len(batch) * job.model_input.image[0].size
-        if job.is_large or pixels >= _BATCH_PIXELS or len(batch) == _BATCH_PHOTOS:
-            del job, photo
-            yield batch
-            batch.clear()
-    if batch:
-        yield batch
-
-
-def _batch_pictures(
-    predictor: Predictor, batch: list[_Job], extras: Collection[str], bits: int
-) -> dict[Path, Image.Image]:
-    maps = predictor.predict([job.model_input for job in batch])
-    return {
-        Path(folder, f"{job.stem}.png"): picture
-        for job, probabilities in zip(batch, maps, strict=True)
-        for folder, picture in _pictures(predictor, job.photo, probabilities, extras, bits).items()
-    }
-
-
-def _pictures(
-    predictor: Predictor,
-    photo: NDArray[np.uint8],
-    probabilities: Floats,
-    extras: Collection[str],
-    bits: int,
-) -> dict[str, Image.Image]:
-    """Each picture, by its subfolder."""
-    binary = probabilities.ndim == 2
-    needs_mask = not binary or {"mask", "overlay"}.intersection(extras)
-    mask: Any = predictor.mask(probabilities) if needs_mask else None
-    pictures = {"": Image.fromarray(quantise(probabilities, bits) if binary else mask)}
-    if not binary:
-        pictures[""].putpalette(class_colours().tobytes())
-    if "mask" in extras:
-        pictures["mask"] = Image.fromarray(quantise(mask) if binary else mask)
-    if "overlay" in extras:
-        pictures["overlay"] = Image.fromarray(overlay(photo, mask))
-    if "cutout" in extras:
-        opacity = probabilities if binary else 1 - probabilities[0]
-        pictures["cutout"] = Image.fromarray(cut_out(photo, opacity))
-    return pictures
-
-
-def _write(pictures: Mapping[Path, Image.Image], save_dir: Path) -> None:
-    header = PngImagePlugin.PngInfo()
-    header.add_text(*_MARK)
-    for name, picture in pictures.items():
-        with atomic_path(save_dir / name) as temporary:
-            picture.save(temporary, pnginfo=header, compress_level=1, compress_type=zlib.Z_RLE)
-
-
-def _protect_files(photos: Mapping[str, Path], folder: Path) -> None:
-    """Refuse to replace anything but earlier predictions, or to mix maps in with photos."""
-    if not folder.exists():
-        return
-    homes = {home for path in photos.values() for home in (path.parent, path.resolve().parent)}
-    if len(photos) > 1 and any(folder.samefile(home) for home in homes):
-        raise UserError(f"{folder} holds the input photos. Choose another --save_dir.")
-    for stem, photo in photos.items():
-        output = folder / f"{stem}.png"
-        if output.exists() and (not _is_marked(output) or _is_same_file(output, photo)):
-            raise UserError(
-                f"{output} is an input, or was not written by predict. Choose another --save_dir."
+    def run(self) -> list[str]:
+        """Write every picture, and return why any photos failed."""
+        self._writer.check(self._photos)
+        with closing(self._writer):
+            for batch in self._batches():
+                try:
+                    maps = self._predictor.predict([job.model_input for job in batch])
+                    self._writer.write(self._predictor, batch, maps, at_once=_is_large(batch[-1]))
+                    del maps
+                except UserError as error:
+                    self._failures += [f"{job.path}: {error}" for job in batch]
+        if self._rescaled:
+            note(
+                f"{len(self._rescaled)} of the photos ran at the scale of training: "
+                f"{some_of(self._rescaled)}. --own_scale runs them as they are."
             )
+        return self._failures
+
+    def _batches(self) -> Iterator[list[Job]]:
+        """Runs of photos whose inputs have one size. Each list is emptied for the next."""
+        batch: list[Job] = []
+        for job in self._jobs():
+            shape = job.model_input.image.shape
+            if batch and (_is_large(job) or shape != batch[0].model_input.image.shape):
+                yield batch
+                batch.clear()
+            batch.append(job)
+            is_full = (
+                len(batch) * shape[2] * shape[3] >= _BATCH_PIXELS or len(batch) == _BATCH_PHOTOS
+            )
+            if is_full or _is_large(job):
+                del job
+                yield batch
+                batch.clear()
+        if batch:
+            yield batch
+
+    def _jobs(self) -> Iterator[Job]:
+        white = self._predictor.white_level_for(settle_white_level(self._photos.values()))
+        if white:
+            note(f"white is {white} in the 16-bit photos. --white_level sets another.")
+        for name, path in with_progress(self._photos.items(), "predicting"):
+            try:
+                yield self._job(name, path, white)
+            except UserError as error:
+                self._failures.append(str(error))
+
+    def _job(self, name: str, path: Path, white: int | None) -> Job:
+        photo = read_precise_photo(path, white)
+        try:
+            model_input = self._predictor.prepare(photo)
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
+        if model_input.zoom:
+            self._rescaled.append(f"{name} ×{model_input.zoom:.2f}")
+        return Job(name, path, photo, white, model_input)
 
 
-def _is_marked(path: Path) -> bool:
-    with path.open("rb") as file:
-        return "\0".join(_MARK).encode() in file.read(_HEADER_BYTES)
-
-
-def _is_same_file(output: Path, photo: Path) -> bool:
-    return photo.exists() and output.samefile(photo)
+def _is_large(job: Job) -> bool:
+    """Two such photos' pictures are not held at once."""
+    return job.photo[..., 0].size > WHOLE_PIXELS

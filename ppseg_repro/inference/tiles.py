@@ -21,20 +21,21 @@ _RAMP = 128
 
 
 def run_tiled(run: Callable[[Floats], Floats], image: Floats, tile: int = TILE) -> Floats:
-    """Apply `run`, which maps channels×H×W to classes×H×W, to an image of any size.
+    """Apply `run`, which maps N×channels×H×W to N×classes×H×W, to images of any size.
 
     `tile` is a multiple of 32, from 384 up.
     """
-    height, width = image.shape[1:]
+    height, width = image.shape[2:]
     if height * width <= WHOLE_PIXELS * (tile / TILE) ** 2:
         return run(image)
     blended = None
     for rows, row_weights in _spans(height, tile):
         for columns, column_weights in _spans(width, tile):
-            scores = run(image[:, rows, columns])
+            scores = run(image[..., rows, columns])
             if blended is None:
-                blended = empty_scores(len(scores), height, width)
-            blended[:, rows, columns] += scores * np.outer(row_weights, column_weights)
+                blended = empty_scores(len(scores) * scores.shape[1], height, width)
+                blended = blended.reshape(*scores.shape[:2], height, width)
+            blended[..., rows, columns] += scores * np.outer(row_weights, column_weights)
     assert blended is not None
     return np.clip(blended, 0, 1, out=blended)
 

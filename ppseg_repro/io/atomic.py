@@ -31,7 +31,21 @@ def atomic_path(path: str | Path) -> Iterator[Path]:
         _remove(temporary)
 
 
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """Yield a hidden folder inside `folder`, in which to make files whole before they move in."""
+    staging = _temporary_beside(folder / "files")
+    staging.mkdir(parents=True)
+    try:
+        yield staging
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(folder)) from error
+    finally:
+        _remove(staging)
+
+
 def write_text(path: str | Path, text: str) -> None:
+    """Write UTF-8."""
     with atomic_path(path) as temporary:
         temporary.write_bytes(text.encode("utf-8", errors="backslashreplace"))
 

@@ -1,46 +1,77 @@
 """Lists the files that a user means by a folder."""
 
-from collections.abc import Iterable, Sequence
-from fnmatch import fnmatchcase
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.ownership import is_prediction, recognises
+from ppseg_repro.log import note
 
 IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp"),
+    *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"),
     *(".ppm", ".pgm", ".pbm", ".ppm.gz"),
-    *(".heic", ".heif", ".avif"),  # Not readable: listed to be refused by name, not passed over.
+    *(".heic", ".heif"),  # Not readable: listed to be refused by name, not passed over.
+)
+EXTRA_PICTURES = ("mask", "overlay", "cutout")
+"""The subfolders that `predict` writes beside its maps."""
+LEGEND = "_legend"
+"""The stem of the picture among the overlays that names the classes."""
+COUNTS_FILE = "counts.npz"
+"""Marks a folder of scores, whose plots are not data."""
+
+_LITTER = (
+    *(".txt", ".md", ".csv", ".tsv", ".xlsx", ".json", ".xml", ".yml", ".yaml", ".log", ".html"),
+    *(".db", ".ini", ".xmp", ".aae", ".py", ".pyc", ".ipynb", ".sh", ".m"),
 )
 
+Files = dict[str, Path]
+"""Files by name: the path inside their folder, with / and without the suffix."""
 
-def list_files(folder: str | Path, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> dict[str, Path]:
-    """The files of a folder by stem, sorted, without hidden files or subfolders.
 
-    `folder` may also be one file, or end in a pattern such as `*_1stHO.png`.
+def list_files(
+    folder: str | Path,
+    suffixes: Sequence[str] = IMAGE_SUFFIXES,
+    apart_from: Collection[Path] = (),
+    quietly: bool = False,
+) -> Files:
+    """The files of a folder and its subfolders, sorted. A note names data that is not listed.
+
+    `folder` may also be one file, or a pattern such as `*_1stHO.png` or `*/photo.png`.
+    Hidden files, and the subfolders `apart_from`, are passed over.
     """
-    folder = Path(folder)
-    files: dict[str, Path] = {}
-    for path in _candidates(folder):
-        if not path.name.lower().endswith(tuple(suffixes)) or path.is_dir():
+    root, candidates = _candidates(Path(folder), {path.resolve() for path in apart_from})
+    files: Files = {}
+    unread = []
+    for path in candidates:
+        if not path.name.lower().endswith(tuple(suffixes)):
+            unread += [path] * (path.suffix.lower() not in _LITTER)
             continue
-        stem = stem_of(path)
-        if stem in files:
+        name = path.relative_to(root).with_name(stem_of(path)).as_posix()
+        if name in files:
             raise UserError(
-                f"{files[stem]} and {path.name} have the same stem. Remove one, or choose by a "
+                f"{files[name]} and {path.name} have the same stem. Remove one, or choose by a "
                 f"pattern such as '{path.parent / ('*' + path.suffix)}'."
             )
-        files[stem] = path
+        files[name] = path
     if not files:
-        raise UserError(f"{folder} has no {', '.join(suffixes)} files.{_subfolder_hint(folder)}")
-    return dict(sorted(files.items()))
+        others = f" It has {some_of(path.name for path in unread)}." * bool(unread)
+        raise UserError(f"{folder} has no {', '.join(suffixes)} files.{others}")
+    note_unread([] if quietly else unread, "in a format that is not read here")
+    return {name: path for name, path in sorted(files.items()) if not _is_extra(name, files)}
 
 
-def refuse_saving_among(inputs: Iterable[Path], *outputs: Path) -> None:
-    """Results written into a folder of inputs could replace one, or later be taken for one."""
-    homes = {home.resolve() for home in {path.parent for path in inputs}}
-    for folder in outputs:
-        if folder.resolve() in homes:
-            raise UserError(f"{folder} holds the data. Choose another --save_dir.")
+def list_photos(image_path: Path, save_dir: Path) -> Files:
+    """The photos of a folder and its subfolders, without earlier predictions saved among them."""
+    photos = list_files(image_path, apart_from=[save_dir])
+    nested = (name for name, path in photos.items() if "/" in name and path.suffix == ".png")
+    earlier = {name for name in nested if recognises(is_prediction, photos[name])}
+    return {name: path for name, path in photos.items() if name not in earlier} or photos
+
+
+def note_unread(paths: Sequence[Path], cause: str) -> None:
+    """Count and name files that look like data and are left out."""
+    if paths:
+        note(f"{len(paths)} file{'s' * (len(paths) > 1)} left out, {cause}: {some_of(paths)}")
 
 
 def stem_of(path: Path) -> str:
@@ -55,20 +86,42 @@ def some_of(names: Iterable[object], shown: int = 5) -> str:
     return ", ".join(texts[:shown]) + more
 
 
-def _candidates(folder: Path) -> list[Path]:
+def _candidates(folder: Path, passed: set[Path]) -> tuple[Path, list[Path]]:
+    """The folder from which names start, and the files."""
     if folder.is_file():
-        return [folder]
+        return folder.parent, [folder]
     if folder.is_dir():
-        return _visible(folder)
-    if folder.parent.is_dir() and set(folder.name) & set("*?["):
-        return [path for path in _visible(folder.parent) if fnmatchcase(path.name, folder.name)]
-    raise UserError(f"{folder} does not exist.")
+        return folder, list(_walk(folder, passed | {folder.resolve()}))
+    root = next(parent for parent in (*folder.parents, Path()) if parent.is_dir())
+    pattern = folder.relative_to(root)
+    if not (pattern.parts and set(pattern.parts[0]) & set("*?[")):
+        raise UserError(f"{folder} does not exist.")
+    visible = [
+        path
+        for path in sorted(root.glob(str(pattern)))
+        if not any(part.startswith(".") for part in path.relative_to(root).parts)
+    ]
+    return root, [file for path in visible for file in _matched(path, pattern, passed)]
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith("."))
+def _matched(path: Path, pattern: Path, passed: set[Path]) -> Iterable[Path]:
+    """A pattern that ends in a plain name, such as `*/images`, may name folders."""
+    if not path.is_dir():
+        return [path]
+    return _walk(path, passed) if path.name == pattern.name else []
 
 
-def _subfolder_hint(folder: Path) -> str:
-    inside = [path.name for path in _visible(folder) if path.is_dir()] if folder.is_dir() else []
-    return f" Did you mean one of its subfolders: {some_of(inside)}?" if inside else ""
+def _walk(folder: Path, passed: set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name == "__MACOSX":
+            continue
+        if not path.is_dir():
+            yield path
+        elif path.resolve() not in passed and not (path / COUNTS_FILE).exists():
+            yield from _walk(path, passed | {path.resolve()})  # A link may lead back up.
+
+
+def _is_extra(name: str, files: Files) -> bool:
+    kind, _, rest = name.partition("/")
+    is_repeated = rest in files or rest == LEGEND
+    return kind in EXTRA_PICTURES and is_repeated and recognises(is_prediction, files[name])

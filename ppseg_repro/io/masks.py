@@ -1,125 +1,129 @@
-"""Reads ground truth: binary masks, soft masks and class labels."""
+"""Reads masks that need no declaration: black and white, or class indices."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.planes import read_plane
+from ppseg_repro.io.classes import IGNORE_INDEX, UnclearLabels, listed
+from ppseg_repro.io.planes import (
+    Colour,
+    Content,
+    histogram,
+    is_jpeg,
+    read_painted_plane,
+    read_plane,
+)
 
-IGNORE_INDEX = 255
+HALF, WHITE = 128, 255
 
-_HALF = 128
-_NEAR_BLACK = 16
+_NOISE = 16
+"""How far lossy compression moves black and white."""
+_DARKEST_GRADE = 21
+"""PASCAL-S grades salience in twelfths. Darker greys than its first are class numbers."""
 _MID_GREYS = slice(32, 224)
+_FLAT_SHARE = 0.05
+
+
+class Greys(NamedTuple):
+    """A mask of one class."""
+
+    levels: NDArray[np.uint8]
+    """H×W, with the foreground at 255 and soft edges kept."""
+    paint: int | Colour | None
+    """What the file drew its foreground in. None if it is empty."""
 
 
 def read_mask(path: str | Path) -> NDArray[np.bool_]:
     """H×W, true for foreground. Anti-aliased and JPEG edges are cut at half of white."""
-    return _binary(*_read_levels(path), path)
+    return read_greys(path).levels >= HALF
 
 
-def read_soft_mask(path: str | Path) -> NDArray[np.float32]:
-    """H×W in [0, 1], keeping grey values."""
-    return _stretched(*_read_levels(path), path) / np.float32(255)
-
-
-def read_salient_mask(path: str | Path) -> NDArray[np.bool_]:
-    """H×W, true above 128 as the saliency benchmarks have it. Any greys are allowed."""
-    return _stretched(*_read_levels(path), path) > _HALF
+def read_greys(path: str | Path, graded: bool = False) -> Greys:
+    """A mask that can mean only one thing. `graded` admits areas of grey, as saliency has."""
+    plane, colour = read_painted_plane(path, Content.MASK)
+    levels = _eight_bits(plane, path)
+    counts = histogram(levels)
+    values = np.flatnonzero(counts)
+    low, high = int(values[0]), int(values[-1])
+    paint = colour or (WHITE if high > WHITE - _NOISE or high == 1 else high)
+    if low == high and (high < _NOISE or high >= HALF):
+        is_full = high == 1 or high >= HALF
+        return Greys(np.full_like(levels, WHITE * is_full), paint if is_full else None)
+    if len(values) == 2 and (low == 0 or low < HALF <= high) and (low, high) != (1, IGNORE_INDEX):
+        return Greys(
+            levels if (low, high) == (0, WHITE) else (levels == high) * np.uint8(WHITE), paint
+        )
+    if not graded and len(values) > 8 and counts[_MID_GREYS].sum() > levels.size / 2:
+        raise UnclearLabels(f"{path} is mostly grey, like a photo. A mask is black and white.")
+    if not low < HALF <= high or _holds_numbers(levels, counts, is_jpeg(path), graded):
+        raise UnclearLabels(
+            f"{path} holds {listed(values.tolist())}, so its foreground is not clear."
+        )
+    return Greys(levels, colour or WHITE)
 
 
 def read_labels(path: str | Path, num_classes: int) -> NDArray[np.uint8]:
-    """H×W class indices, 255 being ignored.
-
-    With two classes 255 is foreground, unless the file's only other values are 0 and 1.
-    """
-    if num_classes <= 2:
-        levels, counts = _read_levels(path)
-        if _marks_ignored_pixels(counts):
-            return levels.copy()
-        return _binary(levels, counts, path).view(np.uint8)
-    labels = read_plane(path, graded_colour=False, indexed=True)
-    values = np.flatnonzero(_histogram(labels)) if labels.dtype == np.uint8 else np.unique(labels)
+    """H×W indices of more than two classes, 255 being ignored."""
+    labels = read_plane(path, Content.INDICES)
+    values = np.flatnonzero(histogram(labels)) if labels.dtype == np.uint8 else np.unique(labels)
     unknown = np.setdiff1d(values, [*range(num_classes), IGNORE_INDEX])
     if unknown.size:
-        raise UserError(
-            f"{path} holds {_listed(unknown)}, but {num_classes} classes are numbered 0 to "
+        raise UnclearLabels(
+            f"{path} holds {listed(unknown.tolist())}, but {num_classes} classes are numbered 0 to "
             f"{num_classes - 1}, and {IGNORE_INDEX} marks pixels to ignore."
         )
     return labels.astype(np.uint8)
 
 
-def _read_levels(path: str | Path) -> tuple[NDArray[np.uint8], NDArray[Any]]:
-    """The file's 8-bit levels, and how many pixels have each."""
-    plane = read_plane(path, graded_colour=True)
-    if plane.dtype != np.uint8:
-        low, high = plane.min(), plane.max()
-        if not (low >= 0 and high <= 65535):
-            raise UserError(f"{path} has values from {low:g} to {high:g}, which is not a mask.")
-        scale = 255.0 if high <= 1 else 1.0 if high <= 255 else 255 / 65535
-        plane = np.rint(plane * scale).astype(np.uint8)
-    return plane, _histogram(plane)
-
-
-def _histogram(levels: NDArray[np.uint8]) -> NDArray[Any]:
-    return np.array(Image.fromarray(levels).histogram())
-
-
-def _marks_ignored_pixels(counts: NDArray[Any]) -> bool:
-    return bool(counts[1] and counts[IGNORE_INDEX] and not counts[2:IGNORE_INDEX].any())
-
-
-def _stretched(
-    levels: NDArray[np.uint8], counts: NDArray[Any], path: str | Path
-) -> NDArray[np.uint8]:
-    """The levels with foreground at 255, whichever value the file gave it."""
-    values = np.flatnonzero(counts)
-    low, high = int(values[0]), int(values[-1])
-    if _marks_ignored_pixels(counts):
-        raise UserError(
-            f"{path} holds both 1 and 255. Pixels cannot be ignored here, so save it with "
-            "one value for foreground."
+def _eight_bits(plane: NDArray[Any], path: str | Path) -> NDArray[np.uint8]:
+    if plane.dtype == np.uint8:
+        return plane
+    low, high = plane.min(), plane.max()
+    if not np.isfinite([low, high]).all():
+        raise UserError(f"{path} holds NaN or infinite values, which is not a mask.")
+    if low == 0 and ((plane == 0) | (plane == high)).all() and high > WHITE:
+        return (plane > 0) * np.uint8(WHITE)
+    if low < 0 or not (high <= WHITE or 65535 - 257 * _NOISE <= high <= 65535):
+        raise UnclearLabels(
+            f"{path} has values from {low:g} to {high:g}, so its foreground is not clear."
         )
-    if low == high and (high < _NEAR_BLACK or high >= _HALF):
-        return np.full_like(levels, 255 if high == 1 or high >= _HALF else 0)
-    if len(values) == 2 and (low == 0 or low < _HALF <= high):
-        return levels if (low, high) == (0, 255) else (levels == high) * np.uint8(255)
-    if not low < _HALF <= high:
-        raise UserError(
-            f"{path} holds {_listed(values)}, so its foreground is not clear. A binary mask is "
-            "0 and 1, or black and white; for more classes, set num_classes."
+    scale = 255.0 if high <= 1 else 1.0 if high <= WHITE else WHITE / 65535
+    levels = np.rint(plane * scale).astype(np.uint8)
+    if high > WHITE and ((plane == high) | (levels == 0)).all():
+        raise UnclearLabels(
+            f"{path} holds small numbers and {high}, so its foreground is not clear."
         )
     return levels
 
 
-def _binary(levels: NDArray[np.uint8], counts: NDArray[Any], path: str | Path) -> NDArray[np.bool_]:
-    stretched = _stretched(levels, counts, path)
+def _holds_numbers(
+    levels: NDArray[np.uint8], counts: NDArray[Any], is_lossy: bool, graded: bool
+) -> bool:
+    """Whether its greys number classes or objects, and are not soft edges or noise."""
     values = np.flatnonzero(counts)
-    if len(values) > 2 and counts[_MID_GREYS].sum() > levels.size / 2:
-        raise UserError(f"{path} is mostly grey, like a photo. A mask is black and white.")
-    if 2 < len(values) <= 8 and _has_grey_area(levels, values[1:-1]):
-        raise UserError(
-            f"{path} has whole areas of {_listed(values)}, so its foreground is not clear. "
-            "Save it in black and white, or as class indices 0, 1, 2… and set num_classes."
-        )
-    return stretched >= _HALF
-
-
-def _has_grey_area(levels: NDArray[np.uint8], greys: NDArray[Any]) -> bool:
-    """Whether a grey fills a 3×3 block, as a third class does and a soft edge does not."""
-    for grey in greys[(greys >= _MID_GREYS.start) & (greys < _MID_GREYS.stop)]:
-        area = levels == grey
-        area = area[:-2] & area[1:-1] & area[2:]
-        if (area[:, :-2] & area[:, 1:-1] & area[:, 2:]).any():
+    near_white = np.count_nonzero(counts[WHITE - _NOISE : WHITE])
+    if not (is_lossy or near_white):
+        dark = values[values < _DARKEST_GRADE]
+        if len(values) == len(dark) + 1:  # No grey leads from them to white.
             return True
-    return False
+    if not is_lossy and values[-1] < WHITE - _NOISE and len(values) == values[-1] - values[0] + 1:
+        return True
+    if graded:
+        return False
+    noise = _NOISE if is_lossy or near_white > 1 else 0
+    ground, figure = counts[:HALF].argmax(), values[-1]
+    areas = np.flatnonzero(_flat_pixels(levels) > _FLAT_SHARE * counts)
+    return bool(((abs(areas - ground) > noise) & (areas < figure - _NOISE)).any())
 
 
-def _listed(values: NDArray[Any]) -> str:
-    if len(values) > 8:
-        return f"{len(values)} values from {values[0]:g} to {values[-1]:g}"
-    return "the value" + "s" * (len(values) > 1) + " " + ", ".join(f"{v:g}" for v in values)
+def _flat_pixels(levels: NDArray[np.uint8]) -> NDArray[Any]:
+    """For each level, how many of its pixels have it all around them, as an edge's do not."""
+    middle = levels[1:-1]
+    flat = (levels[:-2] == middle) & (levels[2:] == middle)
+    centre = middle[:, 1:-1]
+    flat = flat[:, :-2] & flat[:, 1:-1] & flat[:, 2:]
+    flat &= (middle[:, :-2] == centre) & (middle[:, 2:] == centre)
+    return np.bincount(centre[flat], minlength=256)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import IMAGE_SUFFIXES
-from ppseg_repro.io.planes import ARRAY_SUFFIXES, read_plane
+from ppseg_repro.io.planes import ARRAY_SUFFIXES, Content, read_plane
 
 SCORE_MAP_SUFFIXES = IMAGE_SUFFIXES + ARRAY_SUFFIXES
 
@@ -27,7 +27,7 @@ def read_stored_map(path: str | Path, ones_are_white: bool = True) -> NDArray[An
 
     Integers that are all 0 or 1 are a binary mask, unless `ones_are_white` is false.
     """
-    plane = read_plane(path, graded_colour=False)
+    plane = read_plane(path, Content.SCORES)
     if plane.dtype.kind in "ui":
         high = plane.max()
         if high == 1 and ones_are_white and plane.min() >= 0:
@@ -43,7 +43,7 @@ def read_stored_map(path: str | Path, ones_are_white: bool = True) -> NDArray[An
 def are_binary_masks(paths: Iterable[Path]) -> bool:
     """Whether a set has no greys. Only then is a map of 0 and 1 a mask, and not nearly black."""
     for path in paths:
-        plane = read_plane(path, graded_colour=False)
+        plane = read_plane(path, Content.SCORES)
         if not ((plane == 0) | (plane == 1) | (plane == 255) | (plane == white_of(plane))).all():
             return False
     return True
@@ -82,6 +82,7 @@ def white_of(stored: NDArray[Any]) -> int:
 
 
 def as_probabilities(stored: NDArray[Any]) -> NDArray[np.floating]:
+    """A checked map of any depth, in [0, 1]."""
     return stored / white_of(stored) if stored.dtype.kind == "u" else stored
 
 

@@ -1,18 +1,23 @@
-"""What every task's scorer takes and gives, so that the engine needs no branch on the task."""
+"""What every task's scorer takes and gives, so that nothing else needs a branch on the task."""
 
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
 from numpy.typing import NDArray
+
+Array = NDArray[Any]
+"""Of any number type. Its shape is given where it is used."""
+Scores = dict[str, Any]
+"""Floats at the top level, and breakdowns in nested dictionaries."""
 
 
 class Truth(NamedTuple):
     """One image's ground truth, at the photo's size."""
 
-    label: NDArray[Any]
+    label: Array
     """H×W class indices (255 is ignored) or booleans; for edges, annotators×H×W booleans."""
-    region: NDArray[Any] | None = None
+    region: Array | None = None
     """H×W booleans: the field of view, where the set has one."""
     group: str | None = None
     """The test group, where the set has them."""
@@ -21,9 +26,19 @@ class Truth(NamedTuple):
 class Curve(NamedTuple):
     """Precision and recall at each threshold, thresholds rising."""
 
-    thresholds: NDArray[Any]
-    precision: NDArray[Any]
-    recall: NDArray[Any]
+    thresholds: Array
+    precision: Array
+    recall: Array
+
+
+class Chart(NamedTuple):
+    """A curve in the unit square with one marked point, for a plot."""
+
+    x: Array
+    y: Array
+    labels: tuple[str, str]
+    title: str
+    dot: tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -32,39 +47,49 @@ class Result:
 
     metric: str
     """The scorer's class name, as a config's `metric.type` gives it."""
-    scores: dict[str, Any]
-    """Floats at the top level; breakdowns in nested dictionaries."""
+    scores: Scores
     protocol: dict[str, Any]
     """Every setting that moves the scores."""
     names: list[str]
-    counts: NDArray[Any]
+    counts: Array
     """A small entry for each name, from which the scorer's `summarise` computes the main scores."""
-    threshold: float
+    threshold: float = 0.5
     """Where these scores cut a probability map into a mask."""
     curve: Curve | None = None
+    per_image: Mapping[str, Sequence[Any] | Array] = field(default_factory=dict)
+    """The columns of `per_image.csv`, after the names."""
+    charts: Mapping[str, Chart] = field(default_factory=dict)
+    """Plots, by the stem of their file."""
 
 
 class Scorer(Protocol):
-    """Streams images in, then gives their result."""
+    """Streams images in, then gives their result.
+
+    A scorer may also have:
+
+    - `logged`, the few scores that a log line shows. By default, `key`.
+    - `binarise(prediction, threshold)`, the booleans that it makes of H×W probabilities.
+    - A static `summarise(counts)`, the main scores of any selection of entries of
+      `Result.counts`, repeats allowed. `compare` needs it.
+    - `save(folder)`, which writes files of its own beside the scores.
+    """
 
     key: ClassVar[str]
     """The score by which models are chosen and compared; higher is better."""
-    logged: ClassVar[tuple[str, ...]]
-    """The few scores that a log line shows, where the result has them."""
 
-    def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
+    def add(self, name: str, prediction: Array, truth: Truth) -> None:
         """Count H×W foreground probabilities, or classes×H×W for more than two classes."""
 
     def result(self) -> Result:
         """The scores of the images added so far."""
 
-    def save(self, folder: Path) -> None:
-        """Write the result with `results.save_result`, and the task's own tables and plots."""
 
-    @staticmethod
-    def summarise(counts: NDArray[Any]) -> dict[str, float]:
-        """The main scores of any selection of entries of `Result.counts`, repeats allowed."""
+@runtime_checkable
+class ThreadedScorer(Protocol):
+    """A scorer whose `add` comes in two halves, so that threads can share the counting."""
 
-    @staticmethod
-    def binarise(prediction: NDArray[Any], threshold: float) -> NDArray[Any]:
-        """The H×W booleans that this task makes of H×W probabilities: a mask, or thin edges."""
+    def measure(self, name: str, prediction: Array, truth: Truth) -> Any:
+        """Count one image without changing the scorer."""
+
+    def record(self, name: str, measurement: Any) -> None:
+        """Keep what `measure` gave."""

@@ -1,20 +1,17 @@
 """Scores masks: F1, IoU, accuracy, PPV, TPR, TNR and AUC, with pixels pooled over the set."""
 
-from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.classes import IGNORE_INDEX
 from ppseg_repro.io.score_maps import check_same_size, check_stored_map
 from ppseg_repro.metrics import ranking
-from ppseg_repro.metrics.base import Curve, Result, Truth
+from ppseg_repro.metrics.base import Chart, Curve, Result, Scores, Truth
+from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.metrics.ranking import cut, ratio
-from ppseg_repro.metrics.results import save_result
-from ppseg_repro.reports.chart import plot_curve
-from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
 _AUC = len(OUTCOMES)
@@ -37,33 +34,36 @@ class Measurement(NamedTuple):
     ignores: bool = False
 
 
-class MaskScorer:
-    """The top-level scores are inside the field of view, where the truth has one.
+class MaskScorer(PixelScorer[Measurement]):
+    """F1, IoU, accuracy, PPV, TPR, TNR and AUC, inside the field of view where the truth has one.
 
-    Of two classes they are the foreground's; of more, the mean over the classes that occur.
-    A prediction may also be H×W class indices, if `num_classes` is given and above two.
+    Of two classes the top-level scores are the foreground's; of more, the mean over the classes
+    that occur.
+
+    Args:
+        threshold: The least probability that counts as foreground.
+        num_classes: If it is given and above two, a prediction may also be H×W class indices.
+        checked: Whether maps that are plainly inverted or transposed are refused.
     """
 
+    worst_by: ClassVar[str] = "F1"
     key: ClassVar[str] = "f1"
     logged: ClassVar[tuple[str, ...]] = ("f1", "iou", "accuracy", "auc")
 
-    def __init__(self, threshold: float = 0.5, num_classes: int | None = None) -> None:
+    def __init__(
+        self, threshold: float = 0.5, num_classes: int | None = None, checked: bool = True
+    ) -> None:
+        super().__init__(checked)
         if not (isinstance(threshold, int | float) and 0 < threshold <= 1):
             raise UserError(f"The threshold must be above 0 and at most 1, not {threshold!r}.")
         if num_classes is not None and not 2 <= num_classes <= IGNORE_INDEX:
             raise UserError(f"num_classes must be from 2 to {IGNORE_INDEX}, not {num_classes}.")
         self.threshold = float(threshold)
         self.num_classes = num_classes
-        self.prediction_notes: dict[str, Any] = {}
-        self._names: list[str] = []
-        self._measurements: list[Measurement] = []
         self._histograms = np.zeros((2, 2, ranking.FINE_BINS), np.int64)
 
-    def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
-        self.record(name, self.measure(name, prediction, truth))
-
     def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Measurement:
-        """Count one image without changing the scorer, so that threads may do so at once."""
+        """The counting of `add`, which threads may do at once."""
         prediction = np.asarray(prediction)
         if prediction.ndim == 3 and len(prediction) <= 2:
             prediction = prediction[-1]
@@ -72,24 +72,26 @@ class MaskScorer:
             check_same_size(prediction.shape[1:], truth.label.shape, what, "its truth")
             if not np.isfinite(prediction).all():
                 raise UserError(f"{what} holds NaN or infinite values. Did the model diverge?")
-            return _measure_classes(name, prediction.argmax(axis=0), truth, len(prediction))
+            return self._measure_classes(name, prediction.argmax(axis=0), truth, len(prediction))
         if self.num_classes and self.num_classes > 2:
             check_same_size(prediction.shape, truth.label.shape, what, "its truth")
             indices = _checked_labels(prediction, self.num_classes, what)
-            return _measure_classes(name, indices, truth, self.num_classes)
+            return self._measure_classes(name, indices, truth, self.num_classes)
         stored = check_stored_map(prediction, what)
         check_same_size(stored.shape, truth.label.shape, what, "its truth")
-        return _measure_foreground(name, stored, truth, self.threshold)
+        measurement = _measure_foreground(name, stored, truth, self.threshold)
+        self.check.look_at(name, stored, truth)
+        return measurement
 
     def record(self, name: str, measurement: Measurement) -> None:
+        """The rest of `add`."""
         if measurement.histograms is not None:
             ranking.add_histograms(self._histograms, measurement.histograms)
-        self._names.append(name)
-        self._measurements.append(measurement._replace(histograms=None))
+        super().record(name, measurement._replace(histograms=None))
 
     def result(self) -> Result:
-        if not self._names:
-            raise UserError("There are no images to score.")
+        """The scores of the images added so far."""
+        self._conclude()
         counts, whole_counts = np.stack([entry.counts for entry in self._measurements], axis=1)
         binary = counts.shape[1] == 1
         if (
@@ -102,9 +104,9 @@ class MaskScorer:
                 "ignore. If it is the foreground, pass booleans: mask > 127."
             )
         has_region = any(entry.has_region for entry in self._measurements)
-        scores = _all_scores(counts, self._histograms[0])
+        scores = _all_scores(counts, self._histograms[0], self.class_names)
         if has_region:
-            scores["whole_image"] = _all_scores(whole_counts, self._histograms[1])
+            scores["whole_image"] = _all_scores(whole_counts, self._histograms[1], self.class_names)
         groups = np.array([entry.group for entry in self._measurements])
         if names := sorted({group for group in groups if group is not None}):
             scores["groups"] = {str(name): self.summarise(counts[groups == name]) for name in names}
@@ -115,21 +117,22 @@ class MaskScorer:
             # These tell apart results against another observer's labels or another field of view.
             "scored_pixels": int(counts[:, 0, :_AUC].sum()),
             "truth_pixels": counts[..., [0, 2]].sum(axis=(0, 2)).astype(int).tolist(),
-            "prediction": self.prediction_notes,
         }
-        curve = self._curve() if binary else None
-        names = list(self._names)
-        return Result("MaskScorer", scores, protocol, names, counts, self.threshold, curve)
-
-    def save(self, folder: Path) -> None:
-        result, folder = self.result(), Path(folder)
-        save_result(result, folder)
-        write_columns(folder / PER_IMAGE_FILE, self._columns(result))
-        if result.curve is not None:
-            self._plot(result.scores, folder)
+        return Result(
+            "MaskScorer",
+            scores,
+            protocol,
+            list(self._names),
+            counts,
+            self.threshold,
+            self._curve() if binary else None,
+            self._columns(counts, scores),
+            self._charts(scores) if binary else {},
+        )
 
     @staticmethod
     def summarise(counts: NDArray[Any]) -> dict[str, float]:
+        """The main scores of images×classes×(tp, fp, fn, tn, auc)."""
         pooled = _class_means(counts[..., :_AUC].sum(axis=0))
         pooled["dice"] = pooled["f1"]  # The same measure, under the name that some papers use.
         means = {
@@ -138,46 +141,59 @@ class MaskScorer:
         }
         return {key: float(value) for key, value in (pooled | means).items()}
 
-    binarise = staticmethod(cut)
-
-    @staticmethod
-    def quality(measurement: Measurement) -> float:
-        """The image's F1, by which the worst cases are found."""
+    def quality(self, measurement: Measurement) -> float:
+        """The image's F1."""
         return float(_image_scores(measurement.counts[:1])["f1"][0])
 
-    def _columns(self, result: Result) -> dict[str, Any]:
-        columns: dict[str, Any] = {"name": result.names}
-        if "groups" in result.scores:
-            columns["group"] = [entry.group for entry in self._measurements]
-        columns |= _image_scores(result.counts)
-        outcomes = result.counts[..., :_AUC].astype(np.int64)
-        if result.curve is not None:
+    def scored_mask(self, prediction: NDArray[Any]) -> NDArray[Any]:
+        """H×W booleans at the threshold, or class indices."""
+        if prediction.ndim == 3 and len(prediction) > 2:
+            return prediction.argmax(axis=0).astype(np.uint8)
+        foreground = prediction.reshape(-1, *prediction.shape[-2:])[-1]
+        return prediction if (self.num_classes or 2) > 2 else cut(foreground, self.threshold)
+
+    def _measure_classes(
+        self, name: str, indices: NDArray[Any], truth: Truth, classes: int
+    ) -> Measurement:
+        labels = _checked_labels(truth.label, classes, f"The truth of {name}")
+        region = _region_of(name, truth)
+        indices = indices.astype(np.uint8, copy=False)
+        whole = _class_counts(indices, labels, classes)
+        in_view = (
+            whole if region is None else _class_counts(indices[region], labels[region], classes)
+        )
+        self.check.invert = False  # Among classes there is no opposite.
+        self.check.look_at(name, indices != 0, Truth(labels != 0, region))
+        return Measurement(np.stack([in_view, whole]), None, region is not None, truth.group)
+
+    def _columns(self, counts: NDArray[Any], scores: Scores) -> dict[str, Any]:
+        groups = [entry.group for entry in self._measurements]
+        columns = ({"group": groups} if "groups" in scores else {}) | _image_scores(counts)
+        outcomes = counts[..., :_AUC].astype(np.int64)
+        if counts.shape[1] == 1:
             return columns | dict(zip(OUTCOMES, outcomes[:, 0].T, strict=True))
-        ious = _class_scores(outcomes)["iou"].T
-        return columns | {f"iou_{index}": values for index, values in enumerate(ious)}
+        ious = zip(scores["classes"], _class_scores(outcomes)["iou"].T, strict=True)
+        return columns | {f"iou_{name}": values for name, values in ious}
 
     def _curve(self) -> Curve:
         false, true = ranking.at_least(self._histograms[0])[:, ranking.LEVEL_BINS]
         return Curve(np.arange(256) / 255, ratio(true, true + false), ratio(true, true[0]))
 
-    def _plot(self, scores: dict[str, Any], folder: Path) -> None:
+    def _charts(self, scores: Scores) -> dict[str, Chart]:
         occupied = self._histograms[0].any(axis=0)
         false, true = ranking.at_least(self._histograms[0][:, occupied])
         tpr, fpr = (ratio(kept, kept[:1]) for kept in (true, false))
-        plot_curve(
-            folder / "roc_curve.png",
-            (np.append(fpr, 0), np.append(tpr, 0)),
+        cut_at = f"threshold {self.threshold:g}"
+        roc = Chart(
+            np.append(fpr, 0),
+            np.append(tpr, 0),
             ("False positive rate", "True positive rate"),
-            f"AUC {scores['auc']:.4f}; the dot is threshold {self.threshold:g}",
-            dot=(1 - scores["tnr"], scores["tpr"]),
+            f"AUC {scores['auc']:.4f}; the dot is {cut_at}",
+            (1 - scores["tnr"], scores["tpr"]),
         )
-        plot_curve(
-            folder / "pr_curve.png",
-            (tpr, ratio(true, true + false)),
-            ("Recall", "Precision"),
-            f"F1 {scores['f1']:.4f} at the dot, threshold {self.threshold:g}",
-            dot=(scores["tpr"], scores["ppv"]),
-        )
+        title, dot = f"F1 {scores['f1']:.4f} at the dot, {cut_at}", (scores["tpr"], scores["ppv"])
+        pr = Chart(tpr, ratio(true, true + false), ("Recall", "Precision"), title, dot)
+        return {"roc_curve": roc, "pr_curve": pr}
 
 
 def _checked_labels(labels: NDArray[Any], classes: int, what: str) -> NDArray[np.uint8]:
@@ -225,15 +241,6 @@ def _in_view_and_whole(by_kind: NDArray[Any]) -> NDArray[Any]:
     return np.stack([by_kind[:2], by_kind[:2] + by_kind[2:_IGNORED]])
 
 
-def _measure_classes(name: str, indices: NDArray[Any], truth: Truth, classes: int) -> Measurement:
-    labels = _checked_labels(truth.label, classes, f"The truth of {name}")
-    region = _region_of(name, truth)
-    indices = indices.astype(np.uint8, copy=False)
-    whole = _class_counts(indices, labels, classes)
-    in_view = whole if region is None else _class_counts(indices[region], labels[region], classes)
-    return Measurement(np.stack([in_view, whole]), None, region is not None, truth.group)
-
-
 def _class_counts(indices: NDArray[Any], labels: NDArray[Any], classes: int) -> NDArray[Any]:
     confusion = ranking.count_scores(indices, labels, 256)[:classes]
     tp = confusion.diagonal()
@@ -272,13 +279,17 @@ def _mean_of_defined(values: NDArray[Any]) -> NDArray[Any]:
     return ratio(np.where(defined, values, 0).sum(axis=-1), defined.sum(axis=-1), np.nan)
 
 
-def _all_scores(counts: NDArray[Any], histograms: NDArray[Any]) -> dict[str, Any]:
-    scores: dict[str, Any] = MaskScorer.summarise(counts)
-    if counts.shape[1] == 1:
-        return scores | {"auc": ranking.area_under_roc(histograms)}
-    by_class = _class_scores(counts.sum(axis=0))
-    scores["classes"] = {
-        str(index): {key: float(values[index]) for key, values in by_class.items()}
-        for index in range(counts.shape[1])
-    }
+def _all_scores(
+    counts: NDArray[Any], histograms: NDArray[Any], names: tuple[str, ...] | None
+) -> Scores:
+    scores: Scores = MaskScorer.summarise(counts)
+    classes = counts.shape[1]
+    if classes == 1:
+        scores["auc"] = ranking.area_under_roc(histograms)
+    if names or classes > 1:
+        by_class = _class_scores(counts.sum(axis=0))
+        scores["classes"] = {
+            str(name): {key: float(values[index]) for key, values in by_class.items()}
+            for index, name in enumerate(names[-classes:] if names else range(classes))
+        }
     return scores

@@ -1,6 +1,5 @@
 """Scores saliency maps: PR curve, max F, MAE, weighted F, S-measure and relaxed boundary F."""
 
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,11 +7,9 @@ from numpy.typing import NDArray
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.score_maps import check_same_size, check_stored_map, white_of
-from ppseg_repro.metrics.base import Curve, Result, Truth
-from ppseg_repro.metrics.ranking import at_least, cut, ratio
-from ppseg_repro.metrics.results import save_result
-from ppseg_repro.reports.chart import plot_curve
-from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
+from ppseg_repro.metrics.base import Chart, Curve, Result, Truth
+from ppseg_repro.metrics.pixel_scorer import PixelScorer
+from ppseg_repro.metrics.ranking import at_least, ratio
 
 BETA_SQUARED = 0.3
 BOUNDARY_TOLERANCE = 3
@@ -22,22 +19,21 @@ MEAN_SCORES = ("mae", "weighted_f", "s_measure", "relax_f")
 _LEVELS = np.arange(256)
 
 
-class SaliencyScorer:
-    """The measures of U2-Net's tables, on maps rounded to 8 bits and stretched to [0, 1]."""
+class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
+    """The measures of [U2-Net](https://arxiv.org/abs/2005.09007)'s tables.
 
+    Maps are rounded to 8 bits and stretched to [0, 1].
+
+    Args:
+        checked: Whether maps that are plainly inverted or transposed are refused.
+    """
+
+    worst_by: ClassVar[str] = "S-measure"
     key: ClassVar[str] = "max_f"
     logged: ClassVar[tuple[str, ...]] = ("max_f", "mae", "s_measure")
 
-    def __init__(self) -> None:
-        self.prediction_notes: dict[str, Any] = {}
-        self._names: list[str] = []
-        self._counts: list[NDArray[Any]] = []
-
-    def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
-        self.record(name, self.measure(name, prediction, truth))
-
     def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> NDArray[np.float32]:
-        """Count one image without changing the scorer, so that threads may do so at once."""
+        """The counting of `add`, which threads may do at once."""
         what = f"The prediction for {name}"
         levels = _eight_bits(check_stored_map(prediction, what))
         check_same_size(levels.shape, truth.label.shape, what, "its truth")
@@ -46,17 +42,15 @@ class SaliencyScorer:
                 f"The truth of {name} has values other than 0 and 1. The saliency measures take "
                 "a binary mask, with no ignored pixels."
             )
+        self.check.look_at(name, levels, truth)
         return _measure(np.require(levels, requirements=["C", "W"]), truth.label != 0)
 
-    def record(self, name: str, measurement: NDArray[Any]) -> None:
-        self._names.append(name)
-        self._counts.append(measurement)
-
     def result(self) -> Result:
-        if not self._names:
-            raise UserError("There are no images to score.")
-        counts = np.stack(self._counts)
-        means = self.terms(counts).mean(axis=0)
+        """The scores of the images added so far."""
+        self._conclude()
+        counts = np.stack(self._measurements)
+        terms = self.terms(counts)
+        means = terms.mean(axis=0)
         precision, recall = _curves_in(means)
         protocol = {
             "maps": "8 bits, each stretched to [0, 1]",
@@ -64,32 +58,25 @@ class SaliencyScorer:
             "beta_squared": BETA_SQUARED,
             "boundary_tolerance": BOUNDARY_TOLERANCE,
             "truth_pixels": int(_histograms_in(counts)[:, 1].sum()),
-            "prediction": self.prediction_notes,
         }
-        best = int(_f_measure(precision, recall).argmax()) / 255
-        scores = self.scores_of(means) | {"max_f_threshold": best}
-        curve = Curve(_LEVELS / 255, precision, recall)
-        # Not max F's threshold: that one holds for stretched maps, and was chosen on this set.
-        return Result("SaliencyScorer", scores, protocol, list(self._names), counts, 0.5, curve)
-
-    def save(self, folder: Path) -> None:
-        result, folder = self.result(), Path(folder)
-        save_result(result, folder)
-        terms = self.terms(result.counts)
-        columns = {"name": result.names, "max_f": _f_measure(*_curves_in(terms)).max(axis=-1)}
-        write_columns(folder / PER_IMAGE_FILE, columns | _mean_scores_in(terms))
-        precision, recall = _curves_in(terms.mean(axis=0))
-        best = _f_measure(precision, recall).argmax()
-        plot_curve(
-            folder / "pr_curve.png",
-            (recall, precision),
-            ("Recall", "Precision"),
-            f"max F {result.scores['max_f']:.4f} at the dot",
-            dot=(recall[best], precision[best]),
+        best = int(_f_measure(precision, recall).argmax())
+        scores = self.scores_of(means) | {"max_f_threshold": best / 255}
+        title, dot = f"max F {scores['max_f']:.4f} at the dot", (recall[best], precision[best])
+        return Result(
+            "SaliencyScorer",
+            scores,
+            protocol,
+            list(self._names),
+            counts,
+            0.5,  # Max F's own threshold holds only for stretched maps, and for this set.
+            Curve(_LEVELS / 255, precision, recall),
+            {"max_f": _f_measure(*_curves_in(terms)).max(axis=-1)} | _mean_scores_in(terms),
+            {"pr_curve": Chart(recall, precision, ("Recall", "Precision"), title, dot)},
         )
 
     @staticmethod
     def summarise(counts: NDArray[Any]) -> dict[str, float]:
+        """The main scores of any selection of a result's counts."""
         return SaliencyScorer.scores_of(SaliencyScorer.terms(counts).mean(axis=0))
 
     @staticmethod
@@ -105,12 +92,13 @@ class SaliencyScorer:
         scores = {"max_f": _f_measure(*_curves_in(means)).max()} | _mean_scores_in(means)
         return {key: float(value) for key, value in scores.items()}
 
-    binarise = staticmethod(cut)
-
-    @staticmethod
-    def quality(measurement: NDArray[Any]) -> float:
-        """The image's S-measure, by which the worst cases are found."""
+    def quality(self, measurement: NDArray[Any]) -> float:
+        """The image's S-measure."""
         return float(_mean_scores_in(measurement)["s_measure"])
+
+    def scored_mask(self, prediction: NDArray[Any]) -> NDArray[Any]:
+        """Where the stretched map is above one half."""
+        return salient_pixels(prediction)
 
 
 def salient_pixels(stored: NDArray[Any]) -> NDArray[np.bool_]:

@@ -1,13 +1,13 @@
 """The networks. Importing this package adds them to PaddleSeg's registry."""
 
-from ppseg_repro.models.cbam import CBAM
+from ppseg_repro.models.blocks.cbam import CBAM
+from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.models.classical import ClassicalEdges
-from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.models.encoders.vgg import VGG16
 from ppseg_repro.models.hed import HED, HEDCBAM
 from ppseg_repro.models.sd_unet import SDUNet
 from ppseg_repro.models.u2net import SalientU2Net, SalientU2NetP
 from ppseg_repro.models.unetpp import NestedUNet
-from ppseg_repro.models.vgg import VGG16
 
 __all__ = [
     "CBAM",

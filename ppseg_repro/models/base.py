@@ -1,6 +1,7 @@
 """What every network here has in common."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import paddle
@@ -48,10 +49,13 @@ def class_logits(head: Tensor) -> Tensor:
 
 
 def logits_of(probabilities: Tensor) -> Tensor:
-    """Finite logits whose softmax is `probabilities`."""
-    return paddle.log(paddle.clip(probabilities, min=1e-12))
+    """Finite float32 logits whose softmax is `probabilities`. In float16 the floor would be 0."""
+    exact = probabilities.astype("float32")
+    with paddle.amp.auto_cast(enable=False) if paddle.in_dynamic_mode() else nullcontext():
+        return paddle.log(paddle.clip(exact, min=1e-12))
 
 
 def require_two_classes(model: str, num_classes: int) -> None:
+    """Refuse other numbers of classes for an edge model."""
     if num_classes != 2:
         raise UserError(f"{model} tells edge from background, so num_classes must be 2.")

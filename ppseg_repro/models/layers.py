@@ -99,6 +99,8 @@ class Upsample(nn.Layer):
         self.crop = Crop()
 
     def forward(self, x: Tensor, size: Sequence[int]) -> Tensor:
+        if self.stride == 1:
+            return self.crop(x, size)
         height, width = size_of(x)
         return self.crop(self.resize(x, [height * self.stride, width * self.stride]), size)
 

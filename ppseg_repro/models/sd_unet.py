@@ -10,19 +10,20 @@ from paddleseg.cvlibs import manager
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.models.base import Network, class_logits, head_channels
-from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.models.layers import Crop, DoubleConv, max_pool, size_of
 
 
 @manager.MODELS.add_component
 class SDUNet(Network):
-    """Returns one output.
+    """[SD-UNet](https://doi.org/10.1109/BIBE.2019.00085): from N×C×H×W to [N×classes×H×W] logits.
 
     Args:
         regulariser: the article's arms: "dropblock" (SD-UNet), "dropout" (UNet*), "none" (UNet).
         batch_norm: whether batch norm follows each convolution. The article has none.
         widths: the channels of each level, from the top.
-        block_size, keep_prob: DropBlock's settings.
+        block_size: the side of DropBlock's blocks.
+        keep_prob: the share that DropBlock keeps.
         dropout_rate: ordinary dropout's share of dropped elements.
         pretrained: weights to start from.
     """

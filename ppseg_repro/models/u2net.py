@@ -6,13 +6,15 @@ from paddle.nn.initializer import XavierUniform
 from paddleseg.cvlibs import manager
 
 from ppseg_repro.models.base import Network, class_logits, head_channels
+from ppseg_repro.models.blocks.rsu import RSU, Stage
 from ppseg_repro.models.layers import Resize, max_pool, size_of
-from ppseg_repro.models.rsu import RSU, Stage
 
 
 @manager.MODELS.add_component
 class SalientU2Net(Network):
-    """Returns the fused logits, then six side outputs from the shallowest stage down.
+    """[U2-Net](https://arxiv.org/abs/2005.09007).
+
+    From N×C×H×W it returns N×classes×H×W logits: the fused ones, then six sides, shallowest first.
 
     Args:
         pretrained: weights to start from.

@@ -29,10 +29,10 @@ class NestedNode(nn.Layer):
 
 @manager.MODELS.add_component
 class NestedUNet(Network):
-    """Head d tops the nested U-Net of depth d.
+    """[U-Net++](https://arxiv.org/abs/1807.10165): from N×C×H×W to N×classes×H×W logits.
 
-    In training the outputs are the heads, deepest first, each for its own loss. In eval mode the
-    mean of their probabilities comes before them.
+    Head d tops the nested U-Net of depth d. In training the outputs are the heads, deepest first,
+    each for its own loss. In eval mode the mean of their probabilities comes before them.
 
     Args:
         widths: the channels of each level, from the top.

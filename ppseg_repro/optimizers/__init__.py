@@ -1,5 +1,1 @@
-"""Optimisers, as PaddleSeg components."""
-
-from ppseg_repro.optimizers.muon import Muon
-
-__all__ = ["Muon"]
+"""Update rules. `backend/` fits them into Paddle's optimisers."""

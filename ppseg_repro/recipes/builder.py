@@ -4,16 +4,16 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from paddle.base import unique_name
 from paddleseg.cvlibs import Config, SegBuilder, manager
-from paddleseg.utils import logger as paddleseg_logger
 
 import ppseg_repro.components  # noqa: F401
+from ppseg_repro.backend.internals import reusable_names
 from ppseg_repro.data.own import ListDataset
 from ppseg_repro.errors import UserError, explained
-from ppseg_repro.io.yaml_files import refuse_unknown
+from ppseg_repro.io.yaml_files import UnknownName, refuse_unknown
 from ppseg_repro.losses import WeightedCrossEntropyLoss
-from ppseg_repro.weights import pretrained
+from ppseg_repro.weights.sources import locate
+from ppseg_repro.weights.starting import load_backbone
 
 _REGISTRIES = {
     "model": manager.MODELS,
@@ -29,7 +29,13 @@ _LISTS = ("transforms", "types", "losses")
 _EVERY_REGISTRY = (manager.BACKBONES, *_REGISTRIES.values())
 
 
+class UnknownSetting(UserError):
+    """A key that its component does not take, nor anything like it."""
+
+
 class CrossEntropyLoss(WeightedCrossEntropyLoss):
+    """Ours, under the keys of PaddleSeg's."""
+
     def __init__(self, weight: Sequence[float] | None = None, ignore_index: int = 255) -> None:
         super().__init__(weight, ignore_index)
 
@@ -48,25 +54,30 @@ class StrictBuilder(SegBuilder):
     """Builds the components that a resolved config names."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
-        paddleseg_logger.log_level = 0  # It would print each section; a run saves its config.
         super().__init__(_ResolvedConfig(settings))
+
+    def show_msg(self, name: str, cfg: Any) -> None:
+        """PaddleSeg would print each section. A run saves its config."""
 
     def load_component_class(self, class_type: str) -> Any:
         return _component(class_type, self.comp_list, "a registered component")
 
     def build_component(self, cfg: Any) -> Any:
-        # Some of PaddleSeg's backbones fix their parameters' names, which Paddle allows only once.
-        with unique_name.guard(unique_name.generator):
+        with reusable_names():
             return self._build(cfg)
 
     def _build(self, cfg: Any) -> Any:
         component = self.load_component_class(cfg["type"])
-        arguments = {key: self._build_value(value) for key, value in cfg.items() if key != "type"}
+        arguments = {
+            key: value if key == "classes" else self._build_value(value)
+            for key, value in cfg.items()
+            if key != "type"
+        }
         if not (arguments.get("pretrained") and component.__module__.startswith("paddleseg.")):
             return construct(component, arguments)
         # PaddleSeg's own loading unpickles freely and skips the tensors that do not fit.
         backbone = construct(component, {**arguments, "pretrained": None})
-        pretrained.load_backbone(backbone, pretrained.locate(arguments["pretrained"]))
+        load_backbone(backbone, locate(arguments["pretrained"]))
         return backbone
 
     def _build_value(self, value: Any) -> Any:
@@ -85,6 +96,8 @@ def construct(component: Any, arguments: Mapping[str, Any]) -> Any:
 def check_components(section: Mapping[str, Any], place: str = "") -> None:
     """Check every type and key at any depth without building anything, so none goes unread."""
     for key, value in section.items():
+        if key == "classes":  # Its keys are the user's own names.
+            continue
         is_list = isinstance(value, list)
         if value is not None and key in _REGISTRIES and is_list != (key in _LISTS):
             raise UserError(f"{place}{key} must {'not ' * is_list}be a list.")
@@ -103,6 +116,8 @@ def _check_component(section: Any, key: str, place: str) -> None:
     extra_keys = {"pretrained_classes": 2} if key == "model" else {}
     try:
         check_arguments(component, section, type=None, **extra_keys)
+    except UnknownName as error:
+        raise UnknownSetting(f"in {place}, {error}") from None
     except UserError as error:
         raise UserError(f"in {place}, {error}") from None
 

@@ -3,19 +3,25 @@
 import ast
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from paddleseg.cvlibs import manager
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.yaml_files import parse_yaml, read_yaml, refuse_unknown
+from ppseg_repro.io.yaml_files import MAX_DEPTH, parse_yaml, read_yaml, refuse_unknown
 from ppseg_repro.paths import CONFIGS
-from ppseg_repro.recipes.builder import check_components
-
-Settings = dict[str, Any]
+from ppseg_repro.recipes.builder import UnknownSetting, check_components
+from ppseg_repro.weights.record import Settings
 
 DATASET_KEYS = ("train_dataset", "val_dataset", "test_dataset")
+OWN_TYPES = ("FolderDataset", "ListDataset", "Dataset")
+SCALINGS = ("Normalize", "DivideByMax")
+"""The transforms that set a photo's values."""
+ALLOWANCES = ("shared_photos", "shrinking", "other_size")
+"""What a config's `allow` may let pass."""
+_MOST_BASES = 64
 _LOWEST = {"batch_size": 1, "iters": 1, "save_interval": 1, "seed": 0}
 _COMPONENTS = (*DATASET_KEYS, "model", "metric", "optimizer", "lr_scheduler")
 _SECTIONS = (*_COMPONENTS, "loss", "test_config", "own_data")
@@ -35,24 +41,41 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
     raise UserError(f"There is no config at {beside / written}. The bundled ones are: {names}.")
 
 
-def load_settings(path: Path, opts: Sequence[str] = ()) -> Settings:
-    """The resolved config. Each of `opts` is `dotted.key=value`."""
-    settings = _plain(_inherit(path, ()))
+def load_settings(path: Path, opts: Sequence[str] = (), given: Settings | None = None) -> Settings:
+    """The resolved config of a file, or of what it has `given`. `opts` are `dotted.key=value`."""
+    settings = _plain(_inherit(path, (), []) if given is None else given)
     for option in opts:
         _override(settings, option)
     try:
-        refuse_unknown(settings, (*_LOWEST, *_SECTIONS), "a config key")
+        refuse_unknown(settings, (*_LOWEST, *_SECTIONS, "allow"), "a config key")
         settings = {key: value for key, value in settings.items() if value is not None}
         _check(settings)
         if "own_data" in settings:
             _use_own_data(settings)
             _check(settings)
+    except UnknownSetting as error:  # It is more likely left over from a base's type than mistyped.
+        hint = f"To drop a base's keys, put `{_INHERITED}: false` in the section."
+        raise UserError(f"{path}: {error} {hint}") from None
     except UserError as error:
-        # Far from any known key, it is more likely left over from a base's type than mistyped.
-        left_over = "is not a setting" in str(error) and "Known:" in str(error)
-        hint = f" To drop a base's keys, put `{_INHERITED}: false` in the section." * left_over
-        raise UserError(f"{path}: {error}{hint}") from None
+        raise UserError(f"{path}: {error}") from None
     return settings
+
+
+def test_time_transforms(settings: Settings, split: str | None = None) -> list[Settings] | None:
+    """Those of the "val" or "test" set. Any other photo gets val_dataset's, as in PaddleSeg.
+
+    A set that lists none gets the other's, or else training's own scaling of the values.
+    """
+    keys = [f"{each}_dataset" for each in (split, "val", "test") if f"{each}_dataset" in settings]
+    listed = (settings[key]["transforms"] for key in keys if settings[key].get("transforms"))
+    trained = settings.get("train_dataset", {}).get("transforms") or []
+    return next(listed, [each for each in trained if each["type"] in SCALINGS]) if keys else None
+
+
+def allowances(settings: Settings) -> list[str]:
+    """The config's `allow`, which is one name or a list."""
+    names = settings.get("allow", [])
+    return [str(name) for name in names] if isinstance(names, list) else str(names).split(",")
 
 
 def _plain(value: Any) -> Any:
@@ -64,13 +87,16 @@ def _plain(value: Any) -> Any:
     return json.loads(json.dumps(value, default=str), object_hook=unmarked)
 
 
-def _inherit(path: Path, children: tuple[Path, ...]) -> Settings:
+def _inherit(path: Path, children: tuple[Path, ...], read: list[Path]) -> Settings:
+    read.append(path)
+    if len(read) > _MOST_BASES:
+        raise UserError(f"{read[0]} is past the limit of {_MOST_BASES} files through _base_.")
     if path.resolve() in children:
         raise UserError(f"{path} inherits from itself through _base_.")
     settings = read_yaml(path)
     bases = settings.pop("_base_", None) or []
     for base in bases if isinstance(bases, list) else [bases]:
-        inherited = _inherit(find_config(base, path.parent), (*children, path.resolve()))
+        inherited = _inherit(find_config(base, path.parent), (*children, path.resolve()), read)
         settings = _merge(settings, _plain(inherited))
     return settings
 
@@ -86,11 +112,11 @@ def _override(settings: Settings, option: str) -> None:
     dotted, equals, text = option.partition("=")
     if not equals:
         raise UserError(f"--opts takes key=value, such as batch_size=2, not '{option}'.")
-    try:
-        value = ast.literal_eval(text)  # PaddleSeg's forms: None, and lists without brackets.
-    except (SyntaxError, TypeError, ValueError):
-        value = parse_yaml(text, f"--opts {option}")
-    *parents, last = dotted.split(".")
+    with suppress(SyntaxError, TypeError, ValueError, RecursionError, MemoryError):
+        # PaddleSeg's forms: None, and lists without brackets.
+        text = json.dumps(ast.literal_eval(text), default=str, ensure_ascii=False)
+    value = parse_yaml(text, f"--opts {dotted}")
+    *parents, last = dotted.split(".", MAX_DEPTH)
     section: Any = settings
     try:
         for key in parents:
@@ -103,6 +129,7 @@ def _override(settings: Settings, option: str) -> None:
 
 
 def _check(settings: Settings) -> None:
+    refuse_unknown(allowances(settings), ALLOWANCES, "something to allow")
     for key, value in settings.items():
         if key in _LOWEST and (type(value) is not int or value < _LOWEST[key]):
             raise UserError(f"{key} must be a whole number from {_LOWEST[key]} up, not {value!r}.")

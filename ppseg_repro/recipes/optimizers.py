@@ -4,21 +4,27 @@ import math
 from typing import Any
 
 import paddle
+from paddleseg.utils import logger
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.recipes.builder import StrictBuilder, check_arguments
-from ppseg_repro.recipes.config_files import Settings
+from ppseg_repro.weights.record import Settings
 
 _PADDLE_END_RATE = 1e-4
 
 
 def build_optimizer(settings: Settings, model: paddle.nn.Layer) -> paddle.optimizer.Optimizer:
+    """The config's optimiser for `model`, with its learning rate schedule."""
     _check_groups(settings["optimizer"].get("custom_cfg") or [], model)
     _check_schedule(settings["lr_scheduler"])
     builder = StrictBuilder(settings)
     builder.__dict__["model"] = model  # Where SegBuilder caches the model it optimises.
-    return builder.optimizer
+    level, logger.log_level = logger.log_level, 0  # It would print each parameter's rate.
+    try:
+        return builder.optimizer
+    finally:
+        logger.log_level = level
 
 
 def _check_groups(groups: list[dict[str, Any]], model: paddle.nn.Layer) -> None:

@@ -7,36 +7,64 @@ from typing import Any
 
 import paddle
 
-from ppseg_repro.backend.device import Device
+from ppseg_repro.data.own import OwnPhotos
+from ppseg_repro.data.test_time import Augmentation, Preprocessing
 from ppseg_repro.errors import UserError, explained
-from ppseg_repro.inference.predictor import Augmentation, Predictor
+from ppseg_repro.io.classes import Classes
 from ppseg_repro.metrics.base import Scorer
 from ppseg_repro.metrics.registry import scorer_class
-from ppseg_repro.paths import CONFIGS, WEIGHTS
 from ppseg_repro.recipes import optimizers
 from ppseg_repro.recipes.builder import StrictBuilder, check_arguments, construct
-from ppseg_repro.recipes.config_files import DATASET_KEYS, find_config, load_settings
-from ppseg_repro.recipes.trained_with import check_preprocessing
-from ppseg_repro.weights import checkpoints
-from ppseg_repro.weights.checkpoints import CONFIG
-from ppseg_repro.weights.pretrained import load_to_fine_tune, load_with_new_heads, locate
-from ppseg_repro.weights.state import load_weights
+from ppseg_repro.recipes.config_files import (
+    DATASET_KEYS,
+    allowances,
+    find_config,
+    load_settings,
+    test_time_transforms,
+)
+from ppseg_repro.weights.checkpoints import CONFIG, MODEL
+from ppseg_repro.weights.record import Settings, TrainingData
+from ppseg_repro.weights.sources import locate
+from ppseg_repro.weights.starting import load_to_fine_tune, load_with_new_heads
 
 
 class Recipe:
-    """Builds each part of a config when it is first asked for."""
+    """Builds each part of a config when it is first asked for.
 
-    def __init__(self, config: str | Path, opts: Sequence[str] | None = None) -> None:
-        self.path = find_config(config)
-        self.settings = load_settings(self.path, opts or ())
+    Args:
+        config: A config file or a bundled name; with `settings`, the file that those came from.
+        opts: Overrides, each `dotted.key=value`.
+        settings: A config that is already read.
+    """
+
+    def __init__(
+        self, config: str | Path, opts: Sequence[str] = (), settings: Settings | None = None
+    ) -> None:
+        self.path = find_config(config) if settings is None else Path(config)
+        self.settings = load_settings(self.path, opts, settings)
         self._builder = StrictBuilder(self.settings)
-        self.config = self._builder.config
-        self.augmentation = _augmentation(self.settings.get("test_config", {}))
+        test_config = dict(self.settings.get("test_config", {}))
+        check_arguments(Augmentation, test_config, aug_eval=True, own_scale=False)
+        own_scale, augments = test_config.pop("own_scale", False), test_config.pop("aug_eval", True)
+        self.augmentation = construct(Augmentation, test_config) if augments else Augmentation()
+        self.matches_scale = not own_scale and 1 in self.augmentation.scales
+        """Whether photos are brought to the scale of training. Scales without 1 set their own."""
+        self.trained_on: TrainingData | None = None
+        """Of the weights in use. Own data is then split and read as it was for them."""
 
     @property
     def name(self) -> str:
-        """What output folders are named after. A run's saved config has the run's name."""
-        return self.path.resolve().parent.name if self.path.name == CONFIG else self.path.stem
+        """What output folders are named after. A run's config and checkpoints have its name."""
+        levels = {CONFIG: 0, MODEL: 1}.get(self.path.name)
+        return self.path.stem if levels is None else self.path.resolve().parents[levels].name
+
+    def has(self, split: str) -> bool:
+        """Whether the config has a "train", "val" or "test" set."""
+        return f"{split}_dataset" in self.settings
+
+    def allows(self, name: str) -> bool:
+        """Whether the config's `allow` lets this pass."""
+        return name in allowances(self.settings)
 
     def require(self, key: str) -> Any:
         """A top-level setting that the job cannot do without."""
@@ -56,18 +84,22 @@ class Recipe:
             original = self._builder.build_component(section | {"num_classes": their_classes})
             load_with_new_heads(model, original, locate(start))
         elif start:
-            load_to_fine_tune(model, locate(start), self.num_classes)
+            load_to_fine_tune(model, locate(start))
         return model
 
     @property
     def num_classes(self) -> int:
-        sections = (self.settings.get(key, {}) for key in ("model", *DATASET_KEYS))
-        return next((each["num_classes"] for each in sections if "num_classes" in each), 2)
+        """The model's, or else the data's, with the background."""
+        for section in (self.settings.get(key, {}) for key in ("model", *DATASET_KEYS)):
+            if section.get("num_classes") or section.get("classes"):
+                return section.get("num_classes") or len(Classes.parse(section["classes"]).names)
+        return 2
 
-    @cached_property
-    def model(self) -> paddle.nn.Layer:
-        """The model as training starts it."""
-        return self.build_model()
+    @property
+    def white_level(self) -> int | None:
+        """The stored value of white in 16-bit photos, if the config sets it."""
+        levels = (self.settings.get(key, {}).get("white_level") for key in DATASET_KEYS)
+        return next(filter(None, levels), None)
 
     @cached_property
     def loss(self) -> dict[str, list[Any]]:
@@ -85,10 +117,6 @@ class Recipe:
                 loss.fit(self.train_dataset)
         return {"types": losses * (len(coef) // len(losses)), "coef": coef}
 
-    @cached_property
-    def optimizer(self) -> paddle.optimizer.Optimizer:
-        return self.build_optimizer(self.model)
-
     def build_optimizer(self, model: paddle.nn.Layer) -> paddle.optimizer.Optimizer:
         """An optimiser for `model`, with the config's learning rate schedule."""
         for key in ("iters", "optimizer", "lr_scheduler"):
@@ -98,11 +126,17 @@ class Recipe:
 
     @cached_property
     def train_dataset(self) -> Any:
+        """One of ours, or any of PaddleSeg's."""
         return self.dataset("train")
 
     def dataset(self, split: str) -> Any:
         """The config's "train", "val" or "test" data set."""
-        dataset = self._builder.build_component({"mode": split, **self.require(f"{split}_dataset")})
+        section, earlier = {"mode": split, **self.require(f"{split}_dataset")}, self.trained_on
+        if earlier and earlier.group_by and section["type"] == "FolderDataset":
+            section.setdefault("group_by", earlier.group_by)
+        dataset = self._builder.build_component(section)
+        if isinstance(dataset, OwnPhotos):
+            dataset.raise_white_level(self.white_level or (earlier or TrainingData()).white_level)
         if dataset.num_classes != self.num_classes:
             raise UserError(
                 f"{self.path}: the model has {self.num_classes} classes and "
@@ -117,65 +151,21 @@ class Recipe:
             )
         return dataset
 
-    @cached_property
-    def preprocessing(self) -> list[Any]:
-        """The transforms before the model, for any photo: val_dataset's, as in PaddleSeg."""
-        return self.transforms("val" if "val_dataset" in self.settings else "test")
-
-    def transforms(self, split: str) -> list[Any]:
-        """The transforms of the "val" or "test" set."""
-        sections = self.require(f"{split}_dataset").get("transforms") or []
+    def preprocessing(self, split: str | None = None) -> Preprocessing:
+        """The transforms before the model, for the "val" or "test" set or for any photo."""
+        sections = test_time_transforms(self.settings, split)
+        if sections is None:
+            raise UserError(
+                f"{self.path} has no 'val_dataset', whose transforms this command needs."
+            )
         if random := [each["type"] for each in sections if each["type"].startswith("Random")]:
-            raise UserError(f"{self.path}: {random[0]} is for training, not for {split}_dataset.")
-        return [self._builder.build_component(each) for each in sections]
+            raise UserError(f"{self.path}: {random[0]} is for training, not for test time.")
+        return Preprocessing([self._builder.build_component(each) for each in sections])
 
     def scorer(self) -> Scorer:
         """A new, empty scorer for the task."""
         arguments = dict(self.settings.get("metric", {"type": "MaskScorer"}))
         return construct(scorer_class(arguments.pop("type")), arguments)
-
-    def weights_path(self, model_path: str | Path | None) -> Path | None:
-        """The given weights, or else those shipped for this very config file."""
-        if model_path is not None:
-            return locate(model_path)
-        # A config that inherits from a bundled one was trained on something else.
-        shipped = WEIGHTS / f"{self.path.stem}.safetensors"
-        return shipped if self.path.resolve().parent == CONFIGS and shipped.is_file() else None
-
-    def trained_model(self, model_path: str | Path | None = None) -> paddle.nn.Layer:
-        """The model in evaluation mode, with its trained weights."""
-        model = self.build_model(pretrained=False)
-        if path := self.weights_path(model_path):
-            load_weights(model, path)
-            check_preprocessing(path, self.path, self.settings)
-        elif model.parameters():
-            names = ", ".join(sorted(each.stem for each in WEIGHTS.glob("*.safetensors")))
-            raise UserError(
-                f"{self.path} has no shipped weights. Name trained ones with --model_path."
-                + (f" These configs have them: {names}." if names else "")
-            )
-        model.eval()
-        return model
-
-    def predictor(self, device: Device, model_path: str | Path | None = None) -> Predictor:
-        """The trained model, ready for photos."""
-        model = self.trained_model(model_path)
-        device.accelerate(model)
-        path = self.weights_path(model_path)
-        return Predictor(
-            model,
-            self.preprocessing,
-            self.augmentation,
-            threshold=checkpoints.recorded_threshold(path),
-            binarise=self.scorer().binarise,
-        )
-
-
-def _augmentation(test_config: dict[str, Any]) -> Augmentation:
-    """The scales and flips that `test_config` asks for."""
-    check_arguments(Augmentation, test_config, aug_eval=True)
-    section = dict(test_config)
-    return construct(Augmentation, section) if section.pop("aug_eval", True) else Augmentation()
 
 
 def _untrained(section: Any) -> Any:

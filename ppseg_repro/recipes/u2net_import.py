@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
-from ppseg_repro.models.rsu import Stage
+from ppseg_repro.models.blocks.rsu import Stage
 from ppseg_repro.paths import CONFIGS
 from ppseg_repro.recipes.config_files import load_settings
 from ppseg_repro.weights.files import State

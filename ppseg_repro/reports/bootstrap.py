@@ -61,6 +61,8 @@ def compare_results(
     ]
     counts = _aligned_counts([*a, *b], labels)
     scorer = scorer_class(a[0].metric)
+    if not hasattr(scorer, "summarise"):
+        raise UserError(f"{a[0].metric} has no `summarise`, so its images cannot be resampled.")
     key = key or scorer.key
     scores = np.array([_score(scorer, entry, key) for entry in counts])
     a_scores, b_scores = scores[: len(a)], scores[len(a) :]
@@ -153,13 +155,15 @@ def _image_interval(differences: NDArray[Any], images: int) -> tuple[float, floa
 
 def _seed_interval(a: NDArray[Any], b: NDArray[Any]) -> tuple[float, float] | None:
     """Student's two-sample interval, both arms being taken to vary alike."""
-    freedom = len(a) + len(b) - 2
-    if freedom == 0:
+    if len(a) + len(b) == 2:
         return None
-    variance = (a.var() * len(a) + b.var() * len(b)) / freedom
-    error = np.sqrt(variance * (1 / len(a) + 1 / len(b)))
-    margin = stdtrit(freedom, (1 + CONFIDENCE) / 2) * error
-    return float(a.mean() - b.mean() - margin), float(a.mean() - b.mean() + margin)
+    from scipy.stats import ttest_ind  # Slow to import, and one run a side does not need it.
+
+    difference = float(a.mean() - b.mean())
+    if np.ptp(a) == np.ptp(b) == 0:
+        return difference, difference
+    low, high = ttest_ind(a, b).confidence_interval(CONFIDENCE)
+    return float(low), float(high)
 
 
 def _spread(scores: NDArray[Any]) -> float | None:

@@ -1,51 +1,42 @@
-"""Precision-recall plots, and the curve files of the MATLAB boundary benchmark."""
+"""Plots of curves in the unit square, as PNG, PDF or SVG."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
+from PIL import Image
 
-from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import atomic_path
-from ppseg_repro.metrics.base import Curve
+from ppseg_repro.metrics.base import Chart, Curve
+from ppseg_repro.reports.fonts import lettering
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+PLOT_FORMATS = ("png", "pdf", "svg")
+
+_INCHES, _DPI = 6, 130
 _LINE_STYLES = ("-", "--", ":")
 _LEAST_RECALL = 0.01
 _COLOURS = 10  # Matplotlib's cycle
 
 
-def read_matlab_curve(path: Path) -> Curve:
-    """Read `eval_bdry_thr.txt`: rows of threshold, recall, precision and F.
-
-    Published curves often drop the first column; they get evenly spaced thresholds.
-    """
-    wrong = f"{path}: not a curve, whose rows are [threshold] recall precision F, all in [0, 1]"
-    try:
-        lines = Path(path).read_text(encoding="utf-8-sig").splitlines()
-        rows = np.array([line.split() for line in lines if line.strip()], dtype=float)
-    except ValueError as error:
-        raise UserError(wrong) from error
-    if rows.ndim != 2 or rows.shape[1] not in (3, 4) or not ((rows >= 0) & (rows <= 1)).all():
-        raise UserError(wrong)
-    thresholds = rows[:, 0] if rows.shape[1] == 4 else np.linspace(0, 1, len(rows) + 2)[1:-1]
-    return Curve(thresholds, precision=rows[:, -2], recall=rows[:, -3])
+def plot_chart(chart: Chart, paths: Sequence[Path]) -> None:
+    """Draw one curve with its marked point into each of `paths`."""
+    axes = _unit_square(*chart.labels)
+    axes.plot(chart.x, chart.y, linewidth=1.8, clip_on=False)
+    axes.plot(*chart.dot, "o", color="C0", clip_on=False)
+    axes.text(0.5, 1.01, chart.title, ha="center", va="bottom")
+    _save(axes, paths)
 
 
-def plot_pr_curves(curves: Mapping[str, Curve], path: Path, iso_f: bool = True) -> None:
-    """Draw each curve under its label. `iso_f` adds lines of equal F and marks each best F."""
-    from matplotlib.figure import Figure  # Slow to import, and reading a curve does not need it.
+def plot_pr_curves(curves: Mapping[str, Curve], paths: Sequence[Path]) -> None:
+    """Draw each curve under its label, with lines of equal F and a dot at each best F."""
+    from matplotlib.font_manager import FontProperties
 
-    figure = Figure(figsize=(6, 6), dpi=130)
-    axes = figure.add_axes((0.1, 0.09, 0.85, 0.87))
-    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="Recall", ylabel="Precision")
-    axes.set(xticks=np.linspace(0, 1, 11), yticks=np.linspace(0, 1, 11))
-    axes.grid(color="0.93")
-    if iso_f:
-        _draw_iso_f_lines(axes)
+    axes = _unit_square("Recall", "Precision")
+    _draw_iso_f_lines(axes)
     lines = []
     for index, curve in enumerate(curves.values()):
         # The precision of a handful of pixels is noise, and that of none is undefined.
@@ -53,15 +44,31 @@ def plot_pr_curves(curves: Mapping[str, Curve], path: Path, iso_f: bool = True) 
         recall, precision = curve.recall[kept], curve.precision[kept]
         colour, style = f"C{index % _COLOURS}", _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)]
         lines += axes.plot(recall, precision, style, color=colour, linewidth=1.8, zorder=3)
-        if iso_f and kept.any():
+        if kept.any():
             best = np.argmax(recall * precision / (recall + precision))
             axes.plot(recall[best], precision[best], "o", color=colour, markersize=5, zorder=4)
     # Labels are file names: set afterwards, a leading _ does not hide one and $ is not mathtext.
     legend = axes.legend(lines, ["-"] * len(lines), loc="lower left", fontsize=9)
-    for text, label in zip(legend.get_texts(), curves, strict=True):
-        text.set(text=label, parse_math=False)
-    with atomic_path(Path(path)) as temporary:
-        figure.savefig(temporary)
+    for text, (label, font) in zip(legend.get_texts(), map(lettering, curves), strict=True):
+        text.set(text=label, parse_math=False, fontproperties=FontProperties(fname=font, size=9))
+    _save(axes, paths)
+
+
+def is_plot(path: Path) -> bool:
+    """Whether this module drew the PNG file."""
+    with Image.open(path) as picture:
+        size, software = picture.size, picture.info.get("Software", "")
+    return size == (_INCHES * _DPI,) * 2 and software.startswith("Matplotlib")
+
+
+def _unit_square(x_label: str, y_label: str) -> "Axes":
+    from matplotlib.figure import Figure  # Slow to import, and only saving needs it.
+
+    axes = Figure(figsize=(_INCHES, _INCHES), dpi=_DPI).add_axes((0.1, 0.09, 0.85, 0.87))
+    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=x_label, ylabel=y_label)
+    axes.set(xticks=np.linspace(0, 1, 11), yticks=np.linspace(0, 1, 11))
+    axes.grid(color="0.93")
+    return axes
 
 
 def _draw_iso_f_lines(axes: "Axes") -> None:
@@ -70,3 +77,9 @@ def _draw_iso_f_lines(axes: "Axes") -> None:
         recall = np.geomspace(lowest, 1, 100)
         axes.plot(recall, f * recall / (2 * recall - f), color="#a9d3a9", linewidth=0.7)
         axes.text(1.005, lowest, f"F {f:.1f}", color="#4c8c4c", fontsize=7, va="center")
+
+
+def _save(axes: "Axes", paths: Sequence[Path]) -> None:
+    for path in paths:
+        with atomic_path(path) as temporary:
+            axes.figure.savefig(temporary)  # type: ignore[union-attr]

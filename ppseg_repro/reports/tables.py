@@ -43,3 +43,16 @@ def format_scores(rows: Mapping[str, Mapping[str, Any]], keys: Sequence[str]) ->
         cells = ("-" if math.isnan(value) else f"{value:.4f}" for value in values)
         lines.append(label.ljust(indent) + "".join(map(str.rjust, cells, widths.values())))
     return "\n".join(lines)
+
+
+def format_mask_scores(scores: Mapping[str, Any]) -> str:
+    """A `MaskScorer`'s scores: pooled, as a mean over images, and for each class."""
+    keys = [key for key in ("f1", "iou", "accuracy", "ppv", "tpr", "tnr", "auc") if key in scores]
+    has_view = "whole_image" in scores
+    rows = {
+        "pooled in view" if has_view else "pooled": scores,
+        "mean over images": {key: scores[f"image_mean_{key}"] for key in keys},
+        **({"pooled, whole image": scores["whole_image"]} if has_view else {}),
+        **{f"class {name}": values for name, values in scores.get("classes", {}).items()},
+    }
+    return format_scores(rows, keys)

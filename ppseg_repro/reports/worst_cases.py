@@ -1,7 +1,6 @@
 """Pictures of where a mask is wrong."""
 
 from bisect import insort
-from collections.abc import Callable
 from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +10,10 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw
 
 from ppseg_repro.io.atomic import atomic_path
-from ppseg_repro.io.masks import IGNORE_INDEX
+from ppseg_repro.io.classes import IGNORE_INDEX
 from ppseg_repro.metrics.base import Truth
-from ppseg_repro.reports.chart import font
+from ppseg_repro.metrics.pixel_scorer import PixelScorer
+from ppseg_repro.reports.fonts import lettering
 
 WORST_FOLDER = "worst"
 
@@ -26,7 +26,7 @@ _LEGEND = {
     _FALSE_ALARM: "false alarm",
     _WRONG_CLASS: "wrong class",
 }
-_LEGEND_SIZE = (480, 28)
+_LEGEND_SIZE = (480, 48)
 _NAME_BYTES = 200
 
 
@@ -38,30 +38,40 @@ class _Candidate(NamedTuple):
 
 
 class WorstCases:
-    """Keeps the few worst images of a stream. `to_mask` cuts a prediction for its picture."""
+    """Keeps the few worst images of a stream."""
 
-    def __init__(
-        self, count: int, quality_name: str, to_mask: Callable[[NDArray[Any]], NDArray[Any]]
-    ) -> None:
-        self._count, self._quality_name, self._to_mask = count, quality_name, to_mask
+    def __init__(self, scorer: PixelScorer[Any], count: int) -> None:
+        self._scorer, self._count = scorer, count
         self._kept: list[_Candidate] = []
 
-    def offer(self, quality: float, name: str, prediction: NDArray[Any], truth: Truth) -> None:
-        if not np.isnan(quality):
+    def offer(self, measurement: Any, name: str, prediction: NDArray[Any], truth: Truth) -> None:
+        """Keep this image if it is among the worst so far."""
+        if self._count and not np.isnan(quality := self._scorer.quality(measurement)):
             insort(self._kept, _Candidate(quality, name, prediction, truth), key=itemgetter(0))
             del self._kept[self._count :]
 
     def save(self, folder: Path) -> None:
-        """Write `worst/01_<name>.png` and so on, in place of an earlier run's."""
-        folder = folder / WORST_FOLDER
-        for stale in folder.glob("[0-9][0-9]_*.png"):
-            stale.unlink()
+        """Write `worst/01_<name>.png` and so on."""
         for rank, (quality, name, prediction, truth) in enumerate(self._kept, 1):
-            short = name.encode(errors="replace")[:_NAME_BYTES].decode(errors="ignore")
-            caption = f"{self._quality_name} {quality:.3f}"
-            draw_errors(
-                folder / f"{rank:02}_{short}.png", self._to_mask(prediction), truth, caption
-            )
+            short = name.replace("/", "_").encode(errors="replace")[:_NAME_BYTES]
+            path = folder / WORST_FOLDER / f"{rank:02}_{short.decode(errors='ignore')}.png"
+            mask = self._scorer.scored_mask(np.asarray(prediction))
+            caption = f"{self._scorer.worst_by} {quality:.3f}{self._commonest_error(mask, truth)}"
+            draw_errors(path, mask, truth, caption)
+
+    def _commonest_error(self, mask: NDArray[Any], truth: Truth) -> str:
+        wrong = (mask != truth.label) & (truth.label != IGNORE_INDEX) & (mask != IGNORE_INDEX)
+        if not ((names := self._scorer.class_names) and wrong.any()):
+            return ""
+        pairs = truth.label[wrong].astype(np.intp) * len(names) + mask[wrong]
+        true, predicted = divmod(int(np.bincount(pairs).argmax()), len(names))
+        return f", mostly {names[true]} taken for {names[predicted]}"
+
+
+def is_error_picture(path: Path) -> bool:
+    """Whether `draw_errors` wrote this file."""
+    with Image.open(path) as picture:
+        return (picture.getpalette() or [])[:9] == np.ravel(_COLOURS)[:9].tolist()
 
 
 def draw_errors(path: Path, predicted: NDArray[Any], truth: Truth, caption: str) -> None:
@@ -76,15 +86,16 @@ def draw_errors(path: Path, predicted: NDArray[Any], truth: Truth, caption: str)
     picture.putpalette(np.array(_COLOURS, np.uint8).tobytes())
     picture.paste(Image.frombytes("P", (width, height), outcomes.tobytes()))
     shown = [kind for kind in _LEGEND if kind != _WRONG_CLASS or (outcomes == kind).any()]
-    _draw_legend(picture, height + _LEGEND_SIZE[1] // 2, shown, caption)
+    _draw_legend(picture, height + 14, shown, caption)
     with atomic_path(path) as temporary:
         picture.save(temporary, compress_level=1)
 
 
 def _draw_legend(picture: Image.Image, y: int, kinds: list[int], caption: str) -> None:
-    draw, letters, x = ImageDraw.Draw(picture), font(14), 8.0
+    draw, letters, x = ImageDraw.Draw(picture), lettering("").pillow_font(14), 8.0
     for kind in kinds:
         draw.rectangle([x, y - 6, x + 12, y + 6], kind)
         draw.text((x + 18, y), _LEGEND[kind], _RIGHT, letters, anchor="lm")
         x += 30 + draw.textlength(_LEGEND[kind], letters)
-    draw.text((picture.width - 8, y), caption, _RIGHT, letters, anchor="rm")
+    line = lettering(caption)
+    draw.text((8, y + 21), line.text, _RIGHT, line.pillow_font(14), anchor="lm")

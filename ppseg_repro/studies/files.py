@@ -1,9 +1,11 @@
 """Study files, and the records that their runs leave."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_json
@@ -28,7 +30,9 @@ class Figure:
     scoring: str = TEST
     target: float | None = None
     article: float | str | None = None
-    best: str | None = None
+    best: float | str | None = None
+    beside: str | None = None
+    """Another study's arm, as `study/arm`, whose same score is shown beside this one."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,10 @@ class Arm:
     figures: list[Figure] = field(default_factory=list)
     card: dict[str, str] | None = None
     """The model card's text. Only an arm with a card is shipped."""
+    full_card: dict[str, str] = field(default_factory=dict)
+    """The rows of the card that differ for the `full` config."""
+    threshold_from: str | None = None
+    """An arm whose held-out photos choose the threshold of this one's shipped weights."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +66,8 @@ class Claim:
 
 @dataclass(frozen=True)
 class Study:
+    """Arms that are each trained with every seed."""
+
     name: str
     folder: Path
     """Where the study file is. Its configs are looked for there, then among the bundled ones."""
@@ -71,7 +81,13 @@ class Study:
     def at_full_budget(self) -> "Study":
         """The arms that have an article's recipe, with that recipe."""
         arms = {
-            name: Arm(arm.full, arm.label, scorings=arm.scorings, figures=arm.figures)
+            name: Arm(
+                arm.full,
+                arm.label,
+                scorings=arm.scorings,
+                figures=arm.figures,
+                card=arm.card and arm.card | arm.full_card,
+            )
             for name, arm in self.arms.items()
             if arm.full
         }
@@ -80,12 +96,18 @@ class Study:
         return replace(self, name=f"{self.name}_full", **changes)
 
     def run_folder(self, root: Path, arm: str, seed: int) -> Path:
+        """One run's folder, under the folder of checkpoints or of records."""
         return root / self.name / f"{arm}_seed{seed}"
 
 
 def read_study(name: str | Path) -> Study:
     """The study in a file, or the bundled one of that name."""
-    path = Path(name) if Path(name).is_file() else STUDIES / f"{Path(name).stem}.yml"
+    path = Path(name)
+    if not path.is_file() and path in (
+        Path(path.stem),
+        Path("configs/studies", f"{path.stem}.yml"),
+    ):
+        path = STUDIES / f"{path.stem}.yml"
     if not path.is_file():
         known = ", ".join(sorted(each.stem for each in STUDIES.glob("*.yml")))
         raise UserError(f"There is no study at {name}. The bundled ones are: {known}.")
@@ -94,14 +116,17 @@ def read_study(name: str | Path) -> Study:
     if not isinstance(content.get("arms"), dict):
         raise UserError(f"{path} needs 'arms': a name and a config for each.")
     arms = {str(key): _read_arm(str(key), arm, path) for key, arm in content["arms"].items()}
-    claims = [_build(Claim, claim, path) for claim in content.get("claims", [])]
-    for claim in claims:
-        refuse_unknown((claim.better, claim.than), arms, f"an arm of {path}")
-    seeds = content.get("seeds", [0])
-    if not (isinstance(seeds, list) and seeds and len(set(map(str, seeds))) == len(seeds)):
-        raise UserError(f"{path}: seeds must be a list of different numbers, not {seeds!r}.")
-    content.update(arms=arms, claims=claims)
-    return Study(path.stem, path.parent, **content)
+    content |= {
+        "arms": arms,
+        "claims": _checked(content.get("claims", []), list[Claim], "claims", path),
+    }
+    study = _build(Study, {"name": path.stem, "folder": path.parent, **content}, path)
+    named = [name for claim in study.claims for name in (claim.better, claim.than)]
+    named += filter(None, (arm.threshold_from for arm in arms.values()))
+    refuse_unknown(named, arms, f"an arm of {path}")
+    if not study.seeds or len(set(study.seeds)) < len(study.seeds):
+        raise UserError(f"{path}: seeds must be a list of different numbers, not {study.seeds!r}.")
+    return study
 
 
 def _read_arm(name: str, content: Any, path: Path) -> Arm:
@@ -109,26 +134,50 @@ def _read_arm(name: str, content: Any, path: Path) -> Arm:
     for folder in (name, *arm.scorings):
         if Path(folder).name != folder or folder == "..":
             raise UserError(f"{path}: '{folder}' names a folder, so it cannot hold a path.")
-    figures = [_build(Figure, figure, path) for figure in arm.figures]
     refuse_unknown(
-        [each.scoring for each in figures], (TEST, *arm.scorings), f"a scoring of {name}"
+        [each.scoring for each in arm.figures], (TEST, *arm.scorings), f"a scoring of {name}"
     )
-    return replace(arm, label=arm.label or name, figures=figures)
+    return replace(arm, label=arm.label or name)
 
 
 def _build(kind: type[T], content: Any, path: Path) -> T:
     what = kind.__name__.lower()
-    known = [each.name for each in fields(kind)]  # type: ignore[arg-type]
-    refuse_unknown(
-        content if isinstance(content, dict) else (), known, f"a key of a {what} ({path})"
-    )
+    types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
+    if not isinstance(content, dict):
+        raise UserError(f"{path}: {content!r} is not a whole {what}.")
+    refuse_unknown(content, types, f"a key of a {what} ({path})")
     try:
-        return kind(**content)
+        return kind(
+            **{key: _checked(value, types[key], key, path) for key, value in content.items()}
+        )
     except TypeError:
         raise UserError(f"{path}: {content!r} is not a whole {what}.") from None
 
 
+def _checked(value: Any, kind: Any, key: str, path: Path) -> Any:
+    """`value` as the type of its field. A number in quotes is a number, and may be text."""
+    origin, parts = get_origin(kind) or kind, get_args(kind)
+    if origin is UnionType:
+        if type(value) in parts:
+            return value
+        return _checked(value, parts[0], key, path)
+    if origin is list and isinstance(value, list):
+        return [_checked(item, parts[0], key, path) for item in value]
+    if origin is dict and isinstance(value, dict):
+        return {str(name): _checked(item, parts[1], key, path) for name, item in value.items()}
+    if isinstance(value, origin) and not (origin is int and isinstance(value, bool)):
+        return value
+    if origin in (Figure, Claim):
+        return _build(origin, value, path)
+    if origin in (int, float, str) and type(value) in (int, float, str):
+        with suppress(ValueError):
+            return origin(str(value))
+    wanted = {list: "a list", dict: "'key: value' lines", str: "text"}.get(origin, "a number")
+    raise UserError(f"{path}: {key} needs {wanted} where it has {value!r}.")
+
+
 def write_record(folder: Path, record: dict[str, Any]) -> None:
+    """Write `record.json`."""
     write_json(folder / RECORD, {"format_version": FORMAT_VERSION, **record})
 
 

@@ -9,11 +9,15 @@ from urllib.parse import quote
 import numpy as np
 
 from ppseg_repro.io.atomic import write_text
+from ppseg_repro.io.ownership import holding, refuse_foreign
+from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.metrics.base import Curve
+from ppseg_repro.metrics.registry import SCORERS
+from ppseg_repro.paths import RESULTS
 from ppseg_repro.reports.bootstrap import compare_results
-from ppseg_repro.reports.curves import plot_pr_curves
+from ppseg_repro.reports.curves import is_plot, plot_pr_curves
 from ppseg_repro.reports.markdown import plain, table
-from ppseg_repro.studies.files import EXAMPLE, TEST, Claim, Figure, Study
+from ppseg_repro.studies.files import EXAMPLE, STUDIES, TEST, Claim, Figure, Study, read_study
 from ppseg_repro.studies.records import Run, finished_runs, score_name
 
 Runs = dict[str, list[Run]]
@@ -25,8 +29,14 @@ are quoted from their authors, whose splits and protocols may differ. Training t
 validation. Where wall time is above CPU time, the run shared its cores with other work."""
 
 
+def check_page(page: Path) -> None:
+    """Refuse to replace a page that is the user's own."""
+    refuse_foreign([page], holding("wrote this page from the runs' records"), "reproduce", "--page")
+
+
 def write_results_page(studies: Sequence[Study], results_dir: Path, page: Path) -> None:
     """Write `page`, and the plots that it shows into `results_dir`."""
+    check_page(page)
     full = [study.at_full_budget() for study in studies]
     in_full = [study for study in full if any(_runs(study, results_dir).values())]
     parts = ["# Results", _METHOD]
@@ -56,7 +66,7 @@ def _section(study: Study, results_dir: Path, page: Path) -> Iterator[str]:
     if claims := [claim for claim in study.claims if {claim.better, claim.than} <= set(runs)]:
         heading = ["Claim", "Difference", "95% over images", "95% over seeds", "At this budget"]
         yield table(heading, (_claim_row(study, claim, runs) for claim in claims))
-    yield _scores_table(study, runs)
+    yield _scores_table(study, runs, results_dir)
     if trained := {arm: found for arm, found in runs.items() if found[0].record["training"]}:
         heading = ["Model", "Recipe", "Steps × batch", "Minutes: wall, CPU", "Ran on"]
         yield table(heading, (_training_row(study, arm, found) for arm, found in trained.items()))
@@ -74,6 +84,8 @@ def _section(study: Study, results_dir: Path, page: Path) -> Iterator[str]:
 
 
 def _claim_row(study: Study, claim: Claim, runs: Runs) -> list[str]:
+    if runs[claim.better][0].result().metric not in SCORERS:
+        import ppseg_repro.components  # noqa: F401  A scorer of the user's is registered with them.
     sides = ([run.result() for run in runs[arm]] for arm in (claim.better, claim.than))
     found = compare_results(next(sides), next(sides), claim.score)
     intervals = [
@@ -88,28 +100,53 @@ def _claim_row(study: Study, claim: Claim, runs: Runs) -> list[str]:
     ]
 
 
-def _scores_table(study: Study, runs: Runs) -> str:
-    rows = [["Model", "Score", "Ours", "Each seed", "Target", "Article", "Best published"]]
+def _scores_table(study: Study, runs: Runs, results_dir: Path) -> str:
+    rows = []
     for name, found in runs.items():
         arm = study.arms[name]
         first_score = Figure(next(iter(found[0].result().scores)))
         for number, figure in enumerate(arm.figures or [first_score]):
             scores = [run.score(figure) for run in found]
-            mean = float(np.mean(scores))
-            target = figure.target
+            mean, target = float(np.mean(scores)), figure.target
             rows.append(
-                [
-                    plain(arm.label) * (number == 0),
-                    plain(score_name(figure)),
-                    f"**{mean:.4f}**",
-                    ", ".join(f"{each:.4f}" for each in scores) * (len(scores) > 1),
-                    f"{target}: {'met' if mean >= target else '**missed**'}" if target else "",
-                    *(plain(each or "") for each in (figure.article, figure.best)),
-                ]
+                {
+                    "Model": plain(arm.label) * (number == 0),
+                    "Score": plain(score_name(figure)),
+                    "Article": plain(figure.article or ""),
+                    "This recipe" if figure.beside else "Measured": f"**{mean:.4f}**",
+                    "Each seed": ", ".join(f"{each:.4f}" for each in scores) * (len(scores) > 1),
+                    "Our record": _published(study, name, figure, results_dir),
+                    "Our recipe": _beside(figure, study, results_dir),
+                    "Target": f"{target}: {'met' if mean >= target else '**missed**'}"
+                    if target
+                    else "",
+                    "Best published": plain(figure.best or ""),
+                }
             )
-    filled = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    heading, *body = zip(*filled, strict=True)
-    return table(heading, body)
+    order = dict.fromkeys(key for keys in zip(*rows, strict=True) for key in keys)
+    heading = [key for key in order if any(row.get(key) for row in rows)]
+    return table(heading, ([row.get(key, "") for key in heading] for row in rows))
+
+
+def _published(study: Study, arm: str, figure: Figure, results_dir: Path) -> str:
+    """For a bundled study that the user has run again, the figure that came with the package."""
+    is_rerun = study.folder.resolve() == STUDIES and results_dir.resolve() != RESULTS
+    return _mean_score(finished_runs(study, arm, RESULTS), figure) if is_rerun else ""
+
+
+def _beside(figure: Figure, study: Study, results_dir: Path) -> str:
+    if not figure.beside:
+        return ""
+    name, _, arm = figure.beside.partition("/")
+    sibling = study.folder / f"{name}.yml"
+    other = read_study(sibling if sibling.is_file() else name)
+    refuse_unknown([arm], other.arms, f"an arm of the study {name}")
+    runs = finished_runs(other, arm, results_dir) or finished_runs(other, arm, RESULTS)
+    return _mean_score(runs, figure)
+
+
+def _mean_score(runs: list[Run], figure: Figure) -> str:
+    return f"{np.mean([run.score(figure) for run in runs]):.4f}" if runs else ""
 
 
 def _training_row(study: Study, name: str, runs: list[Run]) -> list[str]:
@@ -139,7 +176,8 @@ def _plots(study: Study, runs: Runs, results_dir: Path) -> Iterator[Path]:
                 curves[result.metric][label] = result.curve
     for metric, labelled in curves.items():
         path = results_dir / study.name / f"pr_{metric.removesuffix('Scorer').lower()}.png"
-        plot_pr_curves(labelled, path)
+        refuse_foreign([path], is_plot, "reproduce", "--results_dir")
+        plot_pr_curves(labelled, [path])
         yield path
 
 

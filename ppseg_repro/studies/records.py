@@ -7,7 +7,7 @@ from typing import Any
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.metrics.base import Result
-from ppseg_repro.metrics.results import load_result
+from ppseg_repro.scoring.results import load_result
 from ppseg_repro.studies.files import TEST, Figure, Study, read_record
 
 _SCORE_NAMES = {
@@ -29,9 +29,11 @@ class Run:
     record: dict[str, Any]
 
     def result(self, scoring: str = TEST) -> Result:
+        """Its scores on the test set."""
         return load_result(self.folder / scoring)
 
     def score(self, figure: Figure) -> float:
+        """The one score that a row of the table names."""
         scores: Any = self.result(figure.scoring).scores
         try:
             return float(reduce(lambda inner, key: inner[key], figure.score.split("."), scores))
@@ -46,6 +48,7 @@ class Run:
 
 
 def finished_runs(study: Study, arm: str, results_dir: Path) -> list[Run]:
+    """An arm's recorded runs, in the order of the seeds."""
     folders = [study.run_folder(results_dir, arm, seed) for seed in study.seeds]
     return [Run(folder, record) for folder in folders if (record := read_record(folder))]
 

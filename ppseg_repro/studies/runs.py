@@ -2,30 +2,36 @@
 
 import subprocess
 from collections.abc import Collection
-from dataclasses import dataclass
-from importlib.metadata import version
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import paddle
 from PIL import Image
 
+from ppseg_repro import __version__
 from ppseg_repro.backend.device import Device
+from ppseg_repro.backend.internals import PADDLE_VERSION
 from ppseg_repro.errors import UserError
 from ppseg_repro.inference.evaluation import describe, score_model
+from ppseg_repro.inference.predictor import Predictor
 from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.photos import as_bytes, as_photo
 from ppseg_repro.log import log
-from ppseg_repro.metrics.results import save_result
 from ppseg_repro.recipes.config_files import find_config
 from ppseg_repro.recipes.recipe import Recipe
-from ppseg_repro.reports.pictures import class_colours, quantise, truth_picture
+from ppseg_repro.recipes.trained import Trained
+from ppseg_repro.reports.pictures import scores_picture, truth_picture
 from ppseg_repro.runtime import processor_name, usable_cores
+from ppseg_repro.scoring.output import Output
+from ppseg_repro.scoring.results import METRICS_FILE, load_result, save_result
 from ppseg_repro.studies.files import EXAMPLE, TEST, WEIGHTS_FILE, Study, read_record, write_record
 from ppseg_repro.training.loop import TrainOptions, train
+from ppseg_repro.training.run_folder import changed_settings
 from ppseg_repro.weights import checkpoints
 from ppseg_repro.weights.state import save_safetensors
 
+_ONLY_FOR_SCORING = ("test_config", "test_dataset", "allow")
 _EXAMPLE_HEIGHT = 240
 
 
@@ -53,14 +59,54 @@ class StudyRunner:
         return Recipe(find_config(arm.config, self.study.folder), opts)
 
     def _is_recorded(self, arm: str, seed: int) -> bool:
+        """Whether the run is recorded as the study now has it, with every scoring."""
         folder = self.study.run_folder(self.results_dir, arm, seed)
+        work = self.study.run_folder(self.save_dir, arm, seed)
         record, settings = read_record(folder), self._recipe(arm, seed).settings
-        if record and record["config"] != settings:
+        if record and (changed := changed_settings(record["config"], settings, ())):
             raise UserError(
-                f"{folder} records another recipe than the study now names. "
-                "Delete it, or choose another --results_dir."
+                f"{folder} records another recipe than the study now names: {changed}. "
+                f"Delete it and {work}, or choose another --results_dir and --save_dir."
             )
-        return record is not None
+        if record and not self._stale_scorings(arm, seed, record):
+            return True
+        self._check_checkpoints(work, settings, is_recorded=bool(record and record["training"]))
+        return False
+
+    def _stale_scorings(self, arm: str, seed: int, record: dict[str, Any]) -> list[str]:
+        folder = self.study.run_folder(self.results_dir, arm, seed)
+
+        def is_current(name: str, opts: list[str]) -> bool:
+            if not (folder / name / METRICS_FILE).is_file():
+                return False
+            if "scorings" in record:
+                return record["scorings"].get(name) == opts
+            # Without the overrides on record, only scales and flips can be told from the result.
+            made = load_result(folder / name).protocol["prediction"]
+            views = asdict(self._recipe(arm, seed, name).augmentation)
+            return (
+                all(opt.startswith("test_config.") for opt in opts)
+                and views.items() <= made.items()
+            )
+
+        scorings = self.study.arms[arm].scorings
+        return [name for name, opts in scorings.items() if not is_current(name, opts)]
+
+    def _check_checkpoints(self, work: Path, settings: dict[str, Any], is_recorded: bool) -> None:
+        """A study resumes only the very run that it names, and deletes no model."""
+        if not checkpoints.saved_models(work):
+            if is_recorded:
+                raise UserError(
+                    f"The scorings of {work.name} have changed, and {work} no longer holds its "
+                    "weights. To train it again, choose another --results_dir."
+                )
+            return
+        fix = "Move it away, or choose another --save_dir."
+        if not checkpoints.list_checkpoints(work):
+            raise UserError(f"{work} holds a model, but no checkpoint to go on from. {fix}")
+        state = checkpoints.read_checkpoint_state(checkpoints.checkpoint_to_resume(work))
+        if changed := changed_settings(state["config"], settings, _ONLY_FOR_SCORING):
+            raise UserError(f"{work} was trained with other settings: {changed}. {fix}")
 
     def _run_one(self, arm: str, seed: int) -> None:
         log(f"{self.study.name}: {arm}, seed {seed}.")
@@ -68,25 +114,28 @@ class StudyRunner:
         work = self.study.run_folder(self.save_dir, arm, seed)
         folder = self.study.run_folder(self.results_dir, arm, seed)
         recipe.dataset(TEST)  # Missing test data should stop the run before it trains.
-        training = self._train(recipe, work) if "train_dataset" in recipe.settings else None
+        training = self._train(recipe, work) if recipe.has("train") else None
         weights = work / WEIGHTS_FILE if training else None
         for scoring in (TEST, *self.study.arms[arm].scorings):
-            scored = self._recipe(arm, seed, scoring)
-            result = score_model(scored, self.device, weights, TEST, work / scoring)
+            trained = Trained.of(self._recipe(arm, seed, scoring), weights)
+            result = score_model(trained, self.device, TEST, Output(work / scoring, overwrite=True))
             log(f"{arm}, seed {seed}, {scoring}: {describe(result)}")
+            result.protocol["prediction"]["weights"].pop("path", None)  # Records are published.
+            Output(folder / scoring, overwrite=True).check(result.metric, {})
             save_result(result, folder / scoring)
-        self._draw_example(recipe, weights, folder / EXAMPLE)
+        self._draw_example(Trained.of(recipe, weights), folder / EXAMPLE)
         record = {
             "study": self.study.name,
             "arm": arm,
             "seed": seed,
             "commit": commit,
-            "versions": {"ppseg_repro": version("ppseg-repro"), "paddle": paddle.__version__},
+            "versions": {"ppseg_repro": __version__, "paddle": PADDLE_VERSION},
             "hardware": {
                 "processor": f"{processor_name()}, {usable_cores()} cores",
                 "device": str(self.device),
             },
             "training": training,
+            "scorings": self.study.arms[arm].scorings,
             "config": recipe.settings,
         }
         write_record(folder, record)  # Last, so that a record stands for a finished run.
@@ -94,20 +143,20 @@ class StudyRunner:
     def _train(self, recipe: Recipe, work: Path) -> dict[str, Any]:
         """Train or resume, and save the chosen model as it would be shipped."""
         resume = work if checkpoints.list_checkpoints(work) else None
+        workers = 4 * self.device.is_gpu
         options = TrainOptions(
-            work,
-            resume,
-            # Without a checkpoint, all that can be there is the best model of a run just begun.
-            overwrite=resume is None,
-            log_iters=100,
-            keep_checkpoint_max=1,
-            num_workers=4 * self.device.is_gpu,
+            work, resume, log_iters=100, keep_checkpoint_max=1, num_workers=workers
         )
         train(recipe, self.device, options)
         last = checkpoints.read_checkpoint_state(checkpoints.checkpoint_to_resume(work))
         best = checkpoints.read_checkpoint_state(work / checkpoints.BEST)
-        metadata = {"threshold": best.get("threshold", 0.5), "config": recipe.settings}
-        save_safetensors(recipe.trained_model(work), work / WEIGHTS_FILE, metadata)
+        trained = Trained.of(recipe, work)
+        with self.device.active():
+            save_safetensors(
+                trained.model(),
+                work / WEIGHTS_FILE,
+                trained.record.stored() | {"config": recipe.settings},
+            )
         dataset = recipe.train_dataset
         return {
             "seconds": round(last["seconds"], 1),
@@ -116,22 +165,24 @@ class StudyRunner:
             "images": len(dataset),
             "data_sha256": dataset.checksum(),
             "notes": dataset.notes(),
-            "best_model": {key: best.get(key) for key in ("iter", "selected", "scores")},
+            "best_model": {
+                key: best.get(key) for key in ("iter", "selected", "scores", "threshold")
+            },
         }
 
-    def _draw_example(self, recipe: Recipe, weights: Path | None, path: Path) -> None:
+    def _draw_example(self, trained: Trained, path: Path) -> None:
         """The first test photo, its truth and its prediction: fixed, so never a flattering pick."""
-        dataset = recipe.dataset(TEST)
+        dataset, predictor = trained.recipe.dataset(TEST), Predictor.of(trained, self.device, TEST)
         photo, truth = (
             read(dataset.samples[0]) for read in (dataset.read_photo, dataset.read_truth)
         )
-        scores = recipe.predictor(self.device, weights)(photo)
-        marked = truth_picture(truth.label, dataset.num_classes)
-        if scores.ndim == 3:
-            maps = [marked, class_colours()[scores.argmax(axis=0)]]
-        else:
-            maps = [np.dstack([each] * 3) for each in (marked, quantise(scores))]
-        strip = Image.fromarray(np.hstack([photo, *maps]))
+        (scores,) = predictor.predict([predictor.prepare(photo)])
+        pictures = (
+            as_bytes(photo),
+            truth_picture(truth.label, dataset.num_classes),
+            scores_picture(scores),
+        )
+        strip = Image.fromarray(np.hstack([as_photo(each) for each in pictures]))
         strip.thumbnail((strip.width, _EXAMPLE_HEIGHT))
         with atomic_path(path) as temporary:
             strip.save(temporary, quality=85)

@@ -19,4 +19,4 @@ class MovingAverage:
         share = max(1 / steps_done, 1 - _DECAY)
         with paddle.no_grad():
             for average, current in self._pairs:
-                average.add_((current.astype("float32") - average).scale_(share))
+                average.add_((current - average).scale_(share))

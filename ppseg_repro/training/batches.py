@@ -4,12 +4,9 @@ A batch depends only on the seed, the step and the process's rank. So a resumed 
 data as an unbroken one, with any number of workers, and checkpoints need no random state.
 """
 
-import multiprocessing
-import os
 import random
-import signal
-import threading
 from collections.abc import Generator
+from contextlib import closing
 from functools import lru_cache
 from typing import Any
 
@@ -17,8 +14,8 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
+from ppseg_repro.backend.workers import loaded_by_workers
 from ppseg_repro.errors import UserError, explained
-from ppseg_repro.training.interrupts import STOP_SIGNALS
 
 _FIELDS = ("img", "label")
 
@@ -77,37 +74,17 @@ class Batches(paddle.io.Dataset):
         return {field: np.stack([sample[field] for sample in samples]) for field in _FIELDS}
 
     def tensors(self, workers: int) -> Generator[dict[str, paddle.Tensor], None, None]:
-        """The batches on the device. Workers make them ahead of time and copy them there."""
+        """The batches on the device. Workers make them ahead of time."""
         if not workers:
             for index in range(len(self)):
                 batch = _checked(self[index])
                 yield {field: paddle.to_tensor(batch[field]) for field in _FIELDS}
             return
-        loader = paddle.io.DataLoader(
-            self, batch_size=None, num_workers=workers, worker_init_fn=_follow_parent
-        )
-        batches = iter(loader)
-        try:
+        with closing(loaded_by_workers(self, workers)) as batches:
             yield from map(_checked, batches)
-        finally:
-            batches._try_shutdown_all()  # At exit it would be left to SIGTERM, which they ignore.
 
 
 def _checked(batch: dict[str, Any]) -> dict[str, Any]:
     if "error" in batch:
         raise UserError(batch["error"])
     return batch
-
-
-def _follow_parent(_worker: int) -> None:
-    """Leave it to the parent when to stop, and end when it is killed: Paddle's workers stay."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
-
-
-def _exit_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        paddle.base.core._cleanup_mmap_fds()  # Unread batches would stay in shared memory.
-        os._exit(1)

@@ -7,7 +7,6 @@ and which turns a nearly black picture white.
 import io
 import time
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +15,12 @@ from PIL import Image
 from visualdl.proto.record_pb2 import Record
 from visualdl.writer.record_writer import RecordWriter
 
+from ppseg_repro.data.base import LabelledPhotos
 from ppseg_repro.inference.predictor import Predictor
+from ppseg_repro.io.photos import as_bytes
 from ppseg_repro.metrics.base import Curve
-from ppseg_repro.reports.pictures import class_colours, quantise, truth_picture
-from ppseg_repro.weights.checkpoints import RECORDS
+from ppseg_repro.reports.pictures import legend, scores_picture, truth_picture
+from ppseg_repro.training.run_folder import RunFolder
 
 _PICTURED_SAMPLES = 2
 _LONG_SIDE = 1024
@@ -30,18 +31,20 @@ _THRESHOLDS = np.arange(1, 101) / 100
 class Dashboard:
     """Writes one record file, because VisualDL shows only the newest file of a folder."""
 
-    def __init__(self, run: Path, keep_bytes: int = 0) -> None:
+    def __init__(self, run: RunFolder, keep_bytes: int = 0) -> None:
         """Continue after the first `keep_bytes`: what was logged up to the resumed checkpoint."""
-        self._path = run / RECORDS
+        self._run = run
         self._showed_samples = False
-        with self._path.open("ab") as records:
+        with self._run.records.open("ab") as records:
             records.truncate(min(keep_bytes, records.tell()))
 
     @property
     def size(self) -> int:
-        return self._path.stat().st_size
+        """The bytes written so far."""
+        return self._run.records.stat().st_size
 
     def add_scalars(self, group: str, values: Mapping[str, float], step: int) -> None:
+        """One point of each `<group>/<name>`."""
         for name, value in values.items():
             if np.isfinite(value):  # The page cannot parse a series that holds NaN.
                 self._add(f"{group}/{name}", step, value=value)
@@ -58,17 +61,19 @@ class Dashboard:
             points = Record.PRCurve(precision=precision, recall=recall)
             self._add(f"{group}/precision_recall", step, pr_curve=points)
 
-    def add_pictures(self, predictor: Predictor, dataset: Any, step: int) -> None:
+    def add_pictures(self, predictor: Predictor, dataset: LabelledPhotos, step: int) -> None:
         """Each output for the first few images, and once their input and truth."""
         for number, sample in enumerate(dataset.samples[:_PICTURED_SAMPLES], 1):
-            photo, pictures = _shrink(dataset.read_photo(sample)), {}
+            photo, pictures = dataset.read_photo(sample), {}
+            if max(photo.shape) > _LONG_SIDE:
+                photo = _shrink(as_bytes(photo))
             if not self._showed_samples:
                 truth = truth_picture(dataset.read_truth(sample).label, dataset.num_classes)
-                pictures = {"input": photo, "input_truth": _shrink(truth)}
+                pictures = {"input": as_bytes(photo), "input_truth": _shrink(truth)}
+                if dataset.class_names and dataset.num_classes > 2:
+                    pictures["input_legend"] = np.asarray(legend(dataset.class_names))
             for name, scores in predictor.every_output(photo).items():
-                pictures[f"output_{name}"] = (
-                    quantise(scores[0]) if len(scores) == 1 else class_colours()[scores.argmax(0)]
-                )
+                pictures[f"output_{name}"] = scores_picture(scores)
             for name, picture in pictures.items():
                 image = Record.Image(encoded_image_string=_png(picture))
                 self._add(f"Image_{number}/{name}", step, image=image)
@@ -77,7 +82,7 @@ class Dashboard:
     def _add(self, tag: str, step: int, **content: Any) -> None:
         now = round(time.time() * 1000)
         value = Record.Value(id=step, tag=tag.replace(" ", "_"), timestamp=now, **content)
-        with self._path.open("ab") as records:
+        with self._run.records.open("ab") as records:
             RecordWriter(records).write(Record(values=[value]).SerializeToString())
 
 

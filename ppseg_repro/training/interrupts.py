@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from ppseg_repro.backend.workers import STOP_SIGNALS
 
 
 @contextmanager
 def stop_requests() -> Iterator[threading.Event]:
-    """Turn the first Ctrl-C or SIGTERM into a flag. A second Ctrl-C stops at once."""
+    """Turn the first Ctrl-C, SIGTERM or SIGHUP into a flag. A second Ctrl-C stops at once."""
     requested = threading.Event()
 
     def request(number: int, _frame: Any) -> None:
@@ -24,7 +24,13 @@ def stop_requests() -> Iterator[threading.Event]:
             raise KeyboardInterrupt
 
     in_main_thread = threading.current_thread() is threading.main_thread()
-    previous = {each: signal.signal(each, request) for each in STOP_SIGNALS if in_main_thread}
+    # Under nohup, a closed terminal is not a request to stop.
+    heeded = [
+        each
+        for each in STOP_SIGNALS
+        if each.name != "SIGHUP" or signal.getsignal(each) != signal.SIG_IGN
+    ]
+    previous = {each: signal.signal(each, request) for each in heeded if in_main_thread}
     try:
         yield requested
     finally:

@@ -14,20 +14,24 @@ import paddle
 from ppseg_repro.backend.device import Device
 from ppseg_repro.backend.optimizer_state import export_state, import_state
 from ppseg_repro.backend.processes import Processes
+from ppseg_repro.backend.workers import WorkerLost
 from ppseg_repro.errors import Diverged, UserError, explained
 from ppseg_repro.log import log
 from ppseg_repro.recipes.recipe import Recipe
-from ppseg_repro.training import run_folder
+from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.training.averaging import MovingAverage
 from ppseg_repro.training.batches import Batches, derive_seed, seed_numpy
 from ppseg_repro.training.dashboard import Dashboard
 from ppseg_repro.training.interrupts import stop_requests
 from ppseg_repro.training.progress import Progress, log_line
+from ppseg_repro.training.run_folder import FREE_ON_RESUMING, RunFolder, changed_settings, locked
 from ppseg_repro.training.step import TrainStep
-from ppseg_repro.training.validation import Validation
+from ppseg_repro.training.survey import survey
+from ppseg_repro.training.validation import Validated, Validation
 from ppseg_repro.weights import checkpoints
-from ppseg_repro.weights.checkpoints import BEST, EMA, MODEL, OPTIMIZER, SCALER, arrays_of
+from ppseg_repro.weights.checkpoints import CONFIG, EMA, MODEL, OPTIMIZER, SCALER, arrays_of
 from ppseg_repro.weights.files import read_state
+from ppseg_repro.weights.sources import locate
 from ppseg_repro.weights.state import load_weights
 
 _NEW_RUN: dict[str, Any] = {"iter": 0, "seconds": 0, "cpu_seconds": 0, "vdl_bytes": 0}
@@ -50,14 +54,14 @@ class TrainOptions:
 
 def train(recipe: Recipe, device: Device, options: TrainOptions) -> None:
     """Train to the recipe's `iters`. Ctrl-C saves a checkpoint, then raises KeyboardInterrupt."""
-    processes = Processes(device.is_gpu)
     resumed = options.resume_model and checkpoints.checkpoint_to_resume(options.resume_model)
-    with ExitStack() as stack:
+    folder = RunFolder(options.save_dir, recipe, resumed)
+    with device.active(), ExitStack() as stack:
+        processes = Processes(device.is_gpu)
         if processes.is_writer:
-            stack.enter_context(run_folder.locked(options.save_dir))
-            if not options.overwrite:
-                run_folder.refuse_to_overwrite(options.save_dir, resumed, recipe.path)
-        run = _Run(recipe, device, options, processes, resumed)
+            stack.enter_context(locked(folder.path))
+            folder.claim(options.overwrite)
+        run = _Run(recipe, device, options, processes, folder, resumed)
         processes.on_writer(run.open_folder)
         run.loop(stack.enter_context(stop_requests()))
 
@@ -69,21 +73,27 @@ class _Run:
         device: Device,
         options: TrainOptions,
         processes: Processes,
+        folder: RunFolder,
         resumed: Path | None,
     ) -> None:
         self.recipe, self.device, self.options = recipe, device, options
-        self.processes, self.resumed, self.folder = processes, resumed, options.save_dir
+        self.processes, self.resumed, self.folder = processes, resumed, folder
         self.clock = time.perf_counter(), time.process_time()
         self.iters, self.batch_size = recipe.require("iters"), recipe.require("batch_size")
         self.seed = recipe.settings.setdefault("seed", 0)
         self.before = self._state_to_resume(resumed) if resumed else _NEW_RUN
         self.dashboard: Dashboard | None = None
 
+        trained = Trained.of(recipe, resumed / MODEL) if resumed else None
+        if not resumed and (start := recipe.require("model").get("pretrained")):
+            folder.starting_weights = locate(start)
+        self.survey = survey(recipe, options.do_eval, folder.starting_weights, bool(resumed))
         self.dataset = recipe.train_dataset
-        self.validation = Validation(recipe, self.folder, options.do_eval)
+        self.validation = Validation(recipe, self.survey, device, folder.path)
         paddle.seed(derive_seed(self.seed, "weights"))
         seed_numpy(derive_seed(self.seed, "weights"))
-        self.model = recipe.trained_model(resumed / MODEL) if resumed else recipe.build_model()
+        self.model = trained.model() if trained else recipe.build_model()
+        processes.share_weights(self.model)
         self.ema = self._build_ema()
         optimizer = recipe.build_optimizer(self.model)
         self.step = TrainStep(self.model, recipe.loss, optimizer, device, processes)
@@ -92,10 +102,14 @@ class _Run:
 
     def _state_to_resume(self, checkpoint: Path) -> dict[str, Any]:
         state = checkpoints.read_checkpoint_state(checkpoint)
-        run_folder.check_same_recipe(checkpoint, state["config"], self.recipe.settings)
+        if changed := changed_settings(state["config"], self.recipe.settings, FREE_ON_RESUMING):
+            raise UserError(
+                f"{checkpoint} was trained with other settings: {changed}. Resume with "
+                f"-c {checkpoint.parent / CONFIG}, or start anew from it with model.pretrained."
+            )
         if state["iter"] > self.iters:
             raise UserError(f"{checkpoint} is past iteration {self.iters}. Raise --iters.")
-        return state if run_folder.holds(self.folder, checkpoint) else state | {"vdl_bytes": 0}
+        return state if self.folder.holds_resumed else state | {"vdl_bytes": 0}
 
     def _build_ema(self) -> MovingAverage | None:
         """A resumed run keeps its average, asked for or not."""
@@ -111,29 +125,37 @@ class _Run:
         return MovingAverage(average, self.model)
 
     def _resume_optimizer(self, checkpoint: Path) -> None:
-        arrays, weights = (read_state(checkpoint / name) for name in (OPTIMIZER, MODEL))
         with explained(f"{checkpoint / OPTIMIZER} is not this model's optimiser state"):
-            import_state(self.model, self.step.optimizer, arrays, weights)
+            import_state(self.model, self.step.optimizer, read_state(checkpoint / OPTIMIZER))
         if self.step.scaler and (checkpoint / SCALER).is_file():
             for name, value in read_state(checkpoint / SCALER).items():
                 self.step.scaler.state[name].set_value(value)
 
     def open_folder(self) -> None:
-        run_folder.prepare(self.folder, self.resumed, self.recipe.settings, self.recipe.path)
         self._announce()
+        self.folder.open()
         if self.options.use_vdl:
             self.dashboard = Dashboard(self.folder, self.before["vdl_bytes"])
-            log(f"To watch: visualdl --logdir {self.folder} --host 127.0.0.1 --disable-telemetry")
-        # A run may have stopped between a checkpoint and its validation.
-        validated = "scores" in self.before and (self.folder / BEST).is_dir()
-        if self.resumed and self._validates_at(self.before["iter"]) and not validated:
-            self._validate(self.before["iter"])
+            log(f"To watch: ppseg-repro board --logdir {self.folder.path}")
+        if not self.resumed:
+            return
+        done, has_best = self.before["iter"], self.validation.best.is_dir()
+        if (
+            self.folder.in_the_way and done == self.iters
+        ):  # No later save will take the folder over.
+            self._checkpoint(done, validate=True)
+        elif not self.folder.in_the_way:
+            if has_best:
+                self.validation.renew_best(self.resumed)
+            # A run may have stopped between a checkpoint and its validation.
+            if self._validates_at(done) and not ("scores" in self.before and has_best):
+                self._keep_if_best(done, self._score(done))
 
     def _announce(self) -> None:
         others = f", {self.processes.count} processes" * (self.processes.count > 1)
-        log(f"Training on {self.device}{others}. Saving to {self.folder}.")
+        log(f"Training on {self.device}{others}. Saving to {self.folder.path}.")
         log(f"{len(self.dataset)} training samples. {self.validation}")
-        for note in getattr(self.dataset, "notes", list)():
+        for note in self.survey.notes:
             log(note)
         if weights := getattr(self.recipe.loss["types"][0], "weights", None):
             log(f"Class weights: {', '.join(f'{each:.4f}' for each in weights)}.")
@@ -153,8 +175,13 @@ class _Run:
         self.model.train()
         with closing(source.tensors(self.options.num_workers)) as batches:
             for done in range(steps.start + 1, steps.stop + 1):
-                with progress.reading():
-                    batch = next(batches)
+                try:
+                    with progress.reading():
+                        batch = next(batches)
+                except WorkerLost:
+                    if done > steps.start + 1 and self.processes.is_writer:
+                        self._checkpoint(done - 1, validate=False)
+                    raise
                 rate = self.step.optimizer.get_lr()
                 progress.add(self._learn(batch, done))
                 # Several processes can agree to stop only where they all wait for one another.
@@ -163,8 +190,8 @@ class _Run:
                 if logs or alone_and_stopping or self._validates_at(done):
                     self._pause(progress, done, rate, stop_requested)
         if self.processes.is_writer:
-            self._prune()
-            log(f"Done. The model to use is {self.folder / BEST}.")
+            self.folder.prune(self.iters, self.options.keep_checkpoint_max)
+            log(f"Done. The model to use is {self.validation.best}.")
 
     def _learn(self, batch: dict[str, paddle.Tensor], done: int) -> paddle.Tensor:
         paddle.seed(derive_seed(self.seed, "step", done, self.processes.rank))
@@ -201,7 +228,11 @@ class _Run:
                 self.dashboard.add_scalars("Train", scalars, done)
 
     def _diverged(self, what: str, done: int) -> Diverged:
-        saved = checkpoints.list_checkpoints(self.folder)
+        saved = [
+            each
+            for each in checkpoints.list_checkpoints(self.folder.path)
+            if checkpoints.iteration_of(each) < done and each not in self.folder.in_the_way
+        ]
         kept = f"The last good checkpoint is {saved[-1]}." if saved else "Nothing was saved."
         return Diverged(
             f"The {what} stopped being finite by iteration {done}. {kept} "
@@ -209,9 +240,12 @@ class _Run:
         )
 
     def _checkpoint(self, done: int, validate: bool) -> None:
-        """Save before validating, so that a fault or a kill in validation costs no training."""
+        """Save before validating, so that a fault or a kill in validation costs no training.
+
+        Only a save that replaces another run's models waits to see that this one is sound.
+        """
         files = {
-            MODEL: arrays_of(self.step.weights()),
+            MODEL: arrays_of(self.model.state_dict()),
             OPTIMIZER: export_state(self.model, self.step.optimizer),
         }
         if not all(np.isfinite(each).all() for file in files.values() for each in file.values()):
@@ -220,36 +254,46 @@ class _Run:
             files[EMA] = arrays_of(self.ema.model.state_dict())
         if self.step.scaler:
             files[SCALER] = arrays_of(self.step.scaler.state)
-        folder = self.folder / f"iter_{done}"
-        checkpoints.write_checkpoint(folder, files, self._state(done))
-        log(f"Saved {folder}.")
+        replaces = bool(self.folder.in_the_way)
+        found = self._score(done) if validate and replaces else None
+        checkpoint = self.folder.save(done, files, self._state(done))
+        log(f"Saved {checkpoint}.")
+        if replaces and self.resumed:
+            self.validation.renew_best(self.resumed)
         if validate:
             try:
-                self._validate(done)
+                self._keep_if_best(done, found or self._score(done))
             except Diverged:
-                checkpoints.discard(folder)
-                raise self._diverged("predictions", done) from None
-        self._prune()
+                checkpoints.discard(checkpoint)
+                raise
+        self.folder.prune(done, self.options.keep_checkpoint_max)
 
-    def _state(self, done: int) -> dict[str, Any]:
+    def _state(self, done: int, found: Validated | None = None) -> dict[str, Any]:
+        validation = self.validation.state(found or self.validation.unscored)
+        if found is None:
+            del validation["scores"]
         return {
             "iter": done,
             "seconds": self.before["seconds"] + time.perf_counter() - self.clock[0],
             "cpu_seconds": self.before["cpu_seconds"] + time.process_time() - self.clock[1],
             "vdl_bytes": self.dashboard.size if self.dashboard else self.before["vdl_bytes"],
-            "config": self.recipe.settings,
+            **validation,
         }
 
-    def _validate(self, done: int) -> None:
-        model = self.ema.model if self.ema else self.model
-        weights = model.state_dict() if self.ema else self.step.weights()
-        model.eval()
-        with self.device.autocast():
-            found = self.validation(model, weights, done, self.dashboard)
-        self.model.train()
-        if (folder := self.folder / f"iter_{done}").is_dir():
-            checkpoints.write_checkpoint_state(folder, found | self._state(done))
+    @property
+    def _validated_model(self) -> paddle.nn.Layer:
+        return self.ema.model if self.ema else self.model
 
-    def _prune(self) -> None:
-        for old in checkpoints.list_checkpoints(self.folder)[: -self.options.keep_checkpoint_max]:
-            checkpoints.discard(old)
+    def _score(self, done: int) -> Validated:
+        self._validated_model.eval()
+        try:
+            return self.validation.score(self._validated_model, done, self.dashboard)
+        except Diverged:
+            raise self._diverged("predictions", done) from None
+        finally:
+            self.model.train()
+
+    def _keep_if_best(self, done: int, found: Validated) -> None:
+        self.validation.offer(self._validated_model, done, found)
+        if (checkpoint := self.folder.path / f"iter_{done}").is_dir():
+            checkpoints.write_checkpoint_state(checkpoint, self._state(done, found))

@@ -16,20 +16,24 @@ class Progress:
         self.restart()
 
     def restart(self) -> None:
+        """Forget the steps so far."""
         self._losses: list[paddle.Tensor] = []
         self._reading = 0.0
         self._started = time.perf_counter()
 
     @contextmanager
     def reading(self) -> Iterator[None]:
+        """Time the wait for a batch."""
         started = time.perf_counter()
         yield
         self._reading += time.perf_counter() - started
 
     def add(self, losses: paddle.Tensor) -> None:
+        """Count a step, with each output's loss."""
         self._losses.append(losses)
 
     def mean_losses(self) -> paddle.Tensor:
+        """Each output's, over the steps counted."""
         return paddle.stack(self._losses).mean(axis=0)
 
     def scalars(self, losses: Sequence[float], rate: float) -> dict[str, float]:
@@ -53,6 +57,7 @@ class Progress:
 
 
 def log_line(scalars: dict[str, float], step: int, steps: int) -> str:
+    """A line in the form of PaddleSeg's."""
     left = timedelta(seconds=round(scalars["batch_cost"] * (steps - step)))
     return (
         "[TRAIN] iter: {step}/{steps}, loss: {loss:.4f}, lr: {lr:.3g}, batch_cost: {batch_cost:.4f}"

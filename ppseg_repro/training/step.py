@@ -5,8 +5,8 @@ from typing import Any
 import paddle
 
 from ppseg_repro.backend.device import Device
+from ppseg_repro.backend.internals import running_statistics, schedule_of
 from ppseg_repro.backend.loss_scaling import LossScaler
-from ppseg_repro.backend.optimizer_state import master_weights
 from ppseg_repro.backend.processes import Processes
 from ppseg_repro.errors import UserError
 from ppseg_repro.losses import weighted_losses
@@ -19,16 +19,14 @@ class TrainStep:
         self,
         model: paddle.nn.Layer,
         loss: dict[str, list[Any]],
-        optimizer: Any,
+        optimizer: paddle.optimizer.Optimizer,
         device: Device,
         processes: Processes | None = None,
     ) -> None:
-        if device.amp_level == "O2":
-            model, optimizer = paddle.amp.decorate(model, optimizer, "O2")
         device.accelerate(model)
         device.accelerate_optimizer(optimizer)
         self.model, self.optimizer = model, optimizer
-        self._schedule = optimizer._learning_rate
+        self._schedule = schedule_of(optimizer)
         if isinstance(self._schedule, paddle.optimizer.lr.ReduceOnPlateau):
             raise UserError(
                 "ReduceOnPlateau would read the loss at every step. Use another schedule."
@@ -38,11 +36,7 @@ class TrainStep:
         self._processes = processes or Processes(device.is_gpu)
         self._shapes: set[tuple[int, ...]] = set()
         self._parameters = [each for each in model.parameters() if not each.stop_gradient]
-        self._statistics = [
-            tensor
-            for name, tensor in model.named_parameters()
-            if name.endswith(("._mean", "._variance"))
-        ]
+        self._statistics = running_statistics(model)
 
     def __call__(self, batch: dict[str, paddle.Tensor]) -> paddle.Tensor:
         """Learn from a batch of `img` and `label`, and return each output's weighted loss."""
@@ -62,10 +56,6 @@ class TrainStep:
         self.optimizer.clear_grad(set_to_zero=False)
         self._schedule.step()
         return losses.detach()
-
-    def weights(self) -> dict[str, paddle.Tensor]:
-        """The model's state, with nothing rounded to float16."""
-        return {**self.model.state_dict(), **master_weights(self.model, self.optimizer)}
 
     def _gradients(self) -> list[paddle.Tensor]:
         return [gradient for each in self._parameters if (gradient := each.grad) is not None]

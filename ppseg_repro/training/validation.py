@@ -1,83 +1,136 @@
 """Validation during training, and the choice of the best model."""
 
-from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import paddle
 
+from ppseg_repro.backend.device import Device
+from ppseg_repro.data.base import LabelledPhotos
+from ppseg_repro.errors import UserError
 from ppseg_repro.inference.evaluation import describe, evaluate, headline
 from ppseg_repro.inference.predictor import Predictor
+from ppseg_repro.io.labels import pixels_per_class
 from ppseg_repro.log import log
+from ppseg_repro.metrics.agreement import OrientationCheck
+from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.dashboard import Dashboard
+from ppseg_repro.training.survey import Survey
 from ppseg_repro.weights import checkpoints
+from ppseg_repro.weights.checkpoints import BEST, EMA, MODEL
+from ppseg_repro.weights.record import Record
+from ppseg_repro.weights.state import load_weights
+
+
+class Validated(NamedTuple):
+    """What validation found for one model."""
+
+    scores: dict[str, float]
+    threshold: float
 
 
 class Validation:
-    """Scores a run's models on `val_dataset` and keeps `best_model/`."""
+    """Scores a run's models on `val_dataset`, in float32 as `val` does, and keeps `best_model/`."""
 
-    def __init__(self, recipe: Recipe, run: Path, enabled: bool) -> None:
-        self._recipe, self._best = recipe, run / checkpoints.BEST
-        self._key = recipe.scorer().key
-        wanted = enabled and "val_dataset" in recipe.settings
-        self._dataset: Any = recipe.dataset("val") if wanted else None
-        self._on_test = self._dataset is not None and self._dataset.mode == "test"
-        self._preprocessing = recipe.preprocessing if wanted else []
+    def __init__(self, recipe: Recipe, survey: Survey, device: Device, run: Path) -> None:
+        self._recipe, self._survey, self._device = recipe, survey, device
+        self._dataset, self.best = survey.val, run / BEST
+        scorer = recipe.scorer()
+        self._key = scorer.key
+        self.unscored = Validated({}, getattr(scorer, "threshold", 0.5))
         self._why_last = self._reason_to_keep_last()
 
     def _reason_to_keep_last(self) -> str | None:
         if self._dataset is None:
             return "there is no validation"
-        if self._on_test:
+        if self._dataset.mode == "test":
             return "val_dataset is a test set"
-        trained_on = {
-            each.image.resolve() for each in getattr(self._recipe.train_dataset, "samples", ())
-        }
-        if any(each.image.resolve() in trained_on for each in self._dataset.samples):
+        if self._survey.val_is_trained_on:
             return "the validation images are also trained on, so their scores run high"
+        if _has_no_foreground(self._dataset):
+            return "no validation mask has any foreground, so their scores tell nothing"
         return None
 
     def __str__(self) -> str:
         if self._why_last:
             return f"best_model is the last model: {self._why_last}."
-        return f"best_model is chosen by {self._key} on {len(self._dataset)} validation images."
+        return (
+            f"best_model is chosen by {self._key} on {len(self._dataset or ())} validation images."
+        )
 
-    def __call__(
-        self,
-        model: paddle.nn.Layer,
-        weights: Mapping[str, paddle.Tensor],
-        step: int,
-        dashboard: Dashboard | None,
-    ) -> dict[str, Any]:
-        """Score `model`, keep its weights if they are the best, and give what it scored."""
-        found = self._score(model, step, dashboard) if self._dataset is not None else {"scores": {}}
-        if self._why_last or self._is_best(found["scores"][self._key]):
-            arrays = checkpoints.arrays_of(weights)
-            state = {"iter": step, "selected": not self._why_last, **found}
-            state["config"] = self._recipe.settings
-            checkpoints.write_checkpoint(self._best, {checkpoints.MODEL: arrays}, state)
-            if not self._why_last:
-                log(f"[EVAL] The best {self._key} so far. Saved {self._best}.")
-        return found
-
-    def _score(
-        self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None
-    ) -> dict[str, Any]:
-        predictor = Predictor(model, self._preprocessing)
-        result = evaluate(predictor, self._dataset, self._recipe.scorer())
+    def score(self, model: paddle.nn.Layer, step: int, dashboard: Dashboard | None) -> Validated:
+        """The threshold is chosen only on photos that are held out."""
+        if self._dataset is None:
+            return self.unscored
+        predictor = Predictor(
+            model,
+            self._recipe.preprocessing("val"),
+            device=self._device,
+            scale=self._survey.data.scale,
+        )
+        scorer = self._recipe.scorer()
+        if isinstance(scorer, PixelScorer):  # A model that has just begun may well look inverted.
+            scorer.check = OrientationCheck(invert=False, transpose=False)
+        result = evaluate(predictor, self._dataset, scorer)
         log(f"[EVAL] iter: {step}, images: {len(result.names)}, {describe(result)}")
         if dashboard:
             dashboard.add_scalars("Evaluate", headline(result), step)
             dashboard.add_pictures(predictor, self._dataset, step)
             if result.curve is not None:
                 dashboard.add_curve("Evaluate", result.curve, step)
-        threshold = {} if self._on_test else {"threshold": result.threshold}
-        return {"scores": headline(result), **threshold}
+        return Validated(
+            headline(result), self.unscored.threshold if self._why_last else result.threshold
+        )
 
-    def _is_best(self, score: float) -> bool:
-        if not self._best.is_dir():
-            return True
-        state = checkpoints.read_checkpoint_state(self._best)
-        best = state["scores"].get(self._key) if state["selected"] else None
-        return best is None or score > best
+    def state(self, found: Validated) -> dict[str, Any]:
+        """What a checkpoint records of its validation and its recipe."""
+        record = Record(self._recipe.settings, found.threshold, self._survey.data)
+        return {"scores": found.scores, **record.stored()}
+
+    def offer(self, model: paddle.nn.Layer, step: int, found: Validated) -> None:
+        """Keep the model if it is the best. One that scores chose yields only to better scores."""
+        best = self._chosen_state()
+        if best and self._why_last:
+            log(f"{self.best} stays that of iteration {best['iter']}, which validation chose.")
+        # Nothing beats a score of 0 or NaN until a model finds something, so there the later wins.
+        elif not (
+            best and (score := best["scores"].get(self._key)) and score >= found.scores[self._key]
+        ):
+            self._keep(model, step, found)
+
+    def renew_best(self, checkpoint: Path) -> None:
+        """On resuming: score the best model again if the data has changed, or start from here."""
+        best = self._chosen_state()
+        if self._why_last or best.get("data", {}).get("val_sha256") == self._survey.data.val_sha256:
+            return
+        source = self.best if best else checkpoint
+        log(f"Scoring {source} on the validation data as it is now.")
+        model = self._recipe.build_model(pretrained=False)
+        load_weights(model, source / (EMA if (source / EMA).is_file() else MODEL))
+        self._device.accelerate(model)
+        model.eval()
+        step = checkpoints.read_checkpoint_state(source)["iter"]
+        self._keep(model, step, self.score(model, step, None))
+
+    def _chosen_state(self) -> dict[str, Any]:
+        """The best model's state, if scores chose it."""
+        exists = (self.best / checkpoints.STATE).is_file()
+        state = checkpoints.read_checkpoint_state(self.best) if exists else {}
+        return state if state.get("selected") else {}
+
+    def _keep(self, model: paddle.nn.Layer, step: int, found: Validated) -> None:
+        state = {"iter": step, "selected": not self._why_last, **self.state(found)}
+        checkpoints.write_checkpoint(
+            self.best, {MODEL: checkpoints.arrays_of(model.state_dict())}, state
+        )
+        if not self._why_last:
+            log(f"[EVAL] The best {self._key} so far. Saved {self.best}.")
+
+
+def _has_no_foreground(dataset: LabelledPhotos) -> bool:
+    with suppress(UserError):  # The file is refused by name when it is scored.
+        labels = map(dataset.read_label, dataset.samples)
+        return not any(pixels_per_class(label, dataset.num_classes)[1:].any() for label in labels)
+    return False

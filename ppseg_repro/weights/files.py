@@ -17,6 +17,7 @@ from ppseg_repro.io.atomic import atomic_path
 State = dict[str, np.ndarray]
 
 FORMAT_VERSION = 1
+WEIGHTS_SUFFIXES = (".pdparams", ".pdopt", ".safetensors")
 _METADATA_KEY = "ppseg_repro"
 _PADDLE_NAME_TABLE = "StructuredToParameterName@@"
 
@@ -28,7 +29,7 @@ def weights_file(path: str | Path) -> Path:
         path = path / "model.pdparams"
     if not path.is_file():
         raise UserError(f"{path}: no such weights file.")
-    if path.suffix.lower() not in (".pdparams", ".pdopt", ".safetensors"):
+    if path.suffix.lower() not in WEIGHTS_SUFFIXES:
         raise UserError(
             f"{path}: weights must be a .pdparams or .safetensors file. "
             "The import_u2net command converts the U2-Net authors' .pth files."

@@ -11,12 +11,16 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.weights.files import State, read_metadata, read_state, write_state
 
 
+class OtherShapes(UserError):
+    """Weights with a model's names, some of which have another shape."""
+
+
 def assign_state(model: nn.Layer, state: State, source: str | Path) -> None:
     """Set every tensor of `model` from `state`, which was read from `source`."""
     tensors = model.state_dict()
     faults = list(_mismatches({name: tuple(t.shape) for name, t in tensors.items()}, state))
     if faults:
-        raise UserError(
+        raise (OtherShapes if tensors.keys() == state.keys() else UserError)(
             f"{source} does not hold weights of this {type(model).__name__}: {'; '.join(faults)}. "
             "Use the config that the weights were trained with."
         )

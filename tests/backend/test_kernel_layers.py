@@ -1,6 +1,8 @@
 """Each fast layer against the same layer in float64 on Paddle's own kernels."""
 
+import contextlib
 import copy
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -12,18 +14,14 @@ from paddle.nn.initializer import KaimingNormal
 
 from ppseg_repro.backend import kernels
 from ppseg_repro.backend.cpu import tensors
+from ppseg_repro.backend.cpu.layers import FORWARDS
+from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.models import CBAM, DropBlock
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize, max_pool
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="this Paddle has no oneDNN")
 sides = st.integers(1, 19)
 channel_counts = st.sampled_from([1, 3, 16, 24, 32, 48])
-
-
-@pytest.fixture(autouse=True)
-def _one_thread_afterwards():
-    yield
-    kernels.set_threads(1)
 
 
 def results(layer, arrays, dtype, extra, as_view):
@@ -43,7 +41,11 @@ def results(layer, arrays, dtype, extra, as_view):
     return {name: value.numpy() for name, value in found.items() if value is not None}
 
 
-def check(layer, *shapes, extra=(), as_view=True, tolerance=2e-5):
+def fell_back(layer, *_):
+    pytest.fail(f"{type(layer).__name__} ran on Paddle's own kernels.")
+
+
+def check(layer, *shapes, extra=(), as_view=True, tolerance=2e-5, fast=True):
     generator = np.random.default_rng(1)
     for parameter in layer.parameters():
         # Biases, scales and gates start at values that would hide faults.
@@ -54,7 +56,10 @@ def check(layer, *shapes, extra=(), as_view=True, tolerance=2e-5):
     kernels.accelerate(layer)
     arrays = [generator.standard_normal(shape, np.float32) for shape in shapes]
     expected = results(exact, arrays, "float64", extra, as_view=False)
-    found = results(layer, arrays, "float32", extra, as_view)
+    with contextlib.ExitStack() as stack:
+        for kind in FORWARDS.keys() & {type(layer)} if fast else ():
+            stack.enter_context(mock.patch.object(kind, "forward", fell_back))
+        found = results(layer, arrays, "float32", extra, as_view)
     assert found.keys() == expected.keys()
     largest = max(abs(value).max() for name, value in expected.items())
     for name, value in expected.items():
@@ -147,15 +152,19 @@ CONVOLUTIONS = {
     "3x3 transposed": lambda: nn.Conv2DTranspose(24, 40, 3, 2, 1, output_padding=1),
     "4x4 transposed": lambda: nn.Conv2DTranspose(5, 5, 4, 2, 1),
 }
+STOCK = ("grouped", "same")
 
 
 @pytest.mark.parametrize("as_view", [False, True])
 @pytest.mark.parametrize("size", [(1, 1), (2, 7), (13, 10)])
-@pytest.mark.parametrize("name", CONVOLUTIONS)
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=[pytest.mark.declines] * (name in STOCK)) for name in CONVOLUTIONS],
+)
 def test_convolutions(name, size, as_view):
     paddle.seed(0)
     layer = CONVOLUTIONS[name]()
-    check(layer, (2, layer._in_channels, *size), as_view=as_view)
+    check(layer, (2, layer._in_channels, *size), as_view=as_view, fast=name not in STOCK)
 
 
 @settings(max_examples=20)
@@ -170,15 +179,15 @@ def test_pooling_and_adding(channels, height, width):
 @given(channel_counts, st.tuples(sides, sides), st.tuples(sides, sides), st.booleans())
 def test_resizing_and_cropping(channels, before, after, as_view):
     after = list(after)
-    check(Resize(), (2, channels, *before), extra=[after], as_view=as_view)
+    check(Resize(), (2, channels, *before), extra=[after], as_view=as_view, fast=1 not in after)
     smaller = [min(pair) for pair in zip(before, after, strict=True)]
-    check(Crop(), (2, channels, *before), extra=[smaller], as_view=as_view)
+    check(Crop(), (2, channels, *before), extra=[smaller], as_view=as_view, fast=1 not in smaller)
 
 
 @pytest.mark.parametrize("shape", [(2, 16, 9, 14), (1, 64, 21, 3), (2, 24, 5, 5)])
 def test_cbam(shape):
     paddle.seed(0)
-    check(CBAM(shape[1], identity_start=True), shape)
+    check(CBAM(shape[1], identity_start=True), shape, fast=shape[1] % LANES == 0)
 
 
 class Mixed(nn.Layer):
@@ -208,6 +217,7 @@ def test_a_nan_survives_relu_and_pooling():
     assert np.isnan(layers(paddle.to_tensor(x)).numpy()).any()
 
 
+@pytest.mark.declines
 @pytest.mark.parametrize("shapes", [[(1, 8, 4, 4)], [(1, 8, 4, 4), (1, 8, 5, 4)]])
 def test_wrong_shapes_get_paddles_own_error(shapes):
     layer = unit(16, 16)

@@ -10,6 +10,7 @@ import sys
 import weakref
 import zlib  # noqa: F401  Before Paddle, as in conftest.py: this file also runs as a script.
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import paddle
@@ -17,8 +18,9 @@ import pytest
 from paddleseg.models import UNet
 
 from ppseg_repro.backend import kernels
-from ppseg_repro.backend.cpu import onednn, resampling, runtime, winograd
+from ppseg_repro.backend.cpu import adam, onednn, resampling, runtime, winograd
 from ppseg_repro.models import HEDCBAM, VGG16, NestedUNet, SalientU2NetP, SDUNet
+from ppseg_repro.models.layers import ConvUnit
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="this Paddle has no oneDNN")
 WIDTHS = (16, 16, 32, 32, 48)
@@ -30,12 +32,6 @@ NETWORKS = {
     "U2-NETP": SalientU2NetP,
     "PaddleSeg's UNet": lambda: UNet(2),
 }
-
-
-@pytest.fixture(autouse=True)
-def _one_thread_afterwards():
-    yield
-    kernels.set_threads(1)
 
 
 def build(name):
@@ -59,7 +55,7 @@ def joined(tensors):
 
 
 @pytest.mark.parametrize("name", NETWORKS)
-def test_outputs_and_gradients_equal_stock(name):
+def test_outputs_and_gradients_equal_stock(name, fast_path):
     stock = build(name)
     if name in ("U2-NETP", "PaddleSeg's UNet"):
         stock.eval()  # Statistics of their deepest maps' few pixels would amplify rounding.
@@ -67,6 +63,8 @@ def test_outputs_and_gradients_equal_stock(name):
     kernels.accelerate(fast)
     assert list(fast.state_dict()) == list(stock.state_dict())
     np.testing.assert_allclose(joined(backward(fast)), joined(backward(stock)), atol=1e-4)
+    assert (paddle.nn.Conv2D if name == "PaddleSeg's UNet" else ConvUnit) in fast_path.computed
+    assert ConvUnit not in fast_path.declined
     found, expected = (joined(p.grad for p in model.parameters()) for model in (fast, stock))
     assert np.linalg.norm(found - expected) < 2e-3 * np.linalg.norm(expected)
 
@@ -90,12 +88,13 @@ def training_digest(threads=2):
 @pytest.fixture(scope="module")
 def other_process():
     """The threads that it started and its digest. It loads the kernels from Numba's cache."""
-    training_digest()
+    training_digest()  # Fills that cache.
     environment = os.environ | {"NUMBA_NUM_THREADS": "2"}
     return subprocess.check_output([sys.executable, __file__], env=environment, text=True).split()
 
 
 def test_two_threads_means_one_more_thread(other_process):
+    training_digest()
     assert other_process[-2] == "1"
 
 
@@ -103,13 +102,17 @@ def test_training_repeats_bit_for_bit_also_from_cached_kernels(other_process):
     assert training_digest() == other_process[-1]
 
 
-@pytest.mark.usefixtures("other_process")
 def test_a_forked_worker_runs_after_the_kernels():
+    training_digest()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(np.dot, (np.ones(9), np.ones(9))).get(30) == 9
 
 
-def test_adam_equals_stock_and_resumes():
+@pytest.mark.proves_its_own_path
+def test_adam_equals_stock_and_resumes(monkeypatch):
+    updates = mock.Mock(wraps=adam._update)
+    monkeypatch.setattr(adam, "_update", updates)
+
     def train(fast, resume_at=None):
         generator = np.random.default_rng(0)
         paddle.seed(0)
@@ -136,12 +139,13 @@ def test_adam_equals_stock_and_resumes():
 
     np.testing.assert_allclose(train(True), train(False), atol=1e-5)
     assert np.array_equal(train(True), train(True, resume_at=2))
+    assert updates.called
 
 
 def test_caches_stay_bounded_over_many_image_sizes():
     model = paddle.nn.Conv2D(16, 16, 1)
     kernels.accelerate(model)
-    for cache in onednn._prepare, winograd._plan, winograd._tiles, resampling._interpolation:
+    for cache in onednn._prepare, winograd.plan, winograd.tile_corners, resampling._interpolation:
         assert cache.cache_info().maxsize is not None
     limit = onednn._prepare.cache_info().maxsize
     with paddle.no_grad():
@@ -174,13 +178,15 @@ def test_activations_are_freed_without_the_garbage_collector(monkeypatch, differ
         gc.enable()
 
 
-def test_a_paddle_without_onednn_keeps_its_stock_kernels(monkeypatch, tmp_path):
+@pytest.mark.proves_its_own_path
+def test_a_paddle_without_onednn_keeps_its_stock_kernels(monkeypatch, tmp_path, fast_path):
     monkeypatch.setattr(onednn, "LIBRARY", tmp_path / "missing.so")
     monkeypatch.setattr(onednn, "library", onednn.library.__wrapped__)
     stock, model = build("SD-UNet"), build("SD-UNet")
     kernels.accelerate(model)
     assert not kernels.available() and "stock" in kernels.describe()
     assert np.array_equal(joined(backward(model)), joined(backward(stock)))
+    assert not fast_path.computed
 
 
 if __name__ == "__main__":

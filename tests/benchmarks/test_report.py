@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from benchmarks import page, store
+from benchmarks.bench import Row
 from benchmarks.catalogue import ROWS, select
-from benchmarks.records import Check, Cost, Goal, Line, Row
+from benchmarks.records import Check, Cost, Goal, Line
 from benchmarks.script import time_steps
 from ppseg_repro.errors import UserError
 
@@ -24,14 +25,15 @@ def measured(*lines):
     return {store.key("cpu", "row", "one"): store.Entry({"Hardware": "abacus"}, list(lines))}
 
 
-def test_page_gives_the_ratio_the_verdict_and_what_was_not_measured():
+def test_page_gives_the_ratio_and_what_was_not_measured():
     text = page.render(ROW, measured(line(3.0), line(1.5)))
-    assert "| Twice the peer | at least 2× | 1.50 to 3.00× | **missed** in 1 of 2 |" in text
-    assert (
-        "| job | 1.00 s, 10 MB | 3.00 s, 20 MB | 3.00× | 0 in score (limit 0.001) | met |" in text
-    )
+    assert "| Twice the peer | 1.50 to 3.00× |" in text
+    assert "| job | 1.00 s, 10 MB | 3.00 s, 20 MB | 3.00× | 0 in score (limit 0.001) |" in text
     assert "Not measured in `row`: `two`." in text
     assert "- Hardware: abacus" in text
+    assert page.shortfalls([line(3.0), line(1.5)]) == [
+        "Missed: Twice the peer, job: 1.50× against 2×"
+    ]
 
 
 @pytest.mark.parametrize("score", [0.6, math.nan])
@@ -39,7 +41,7 @@ def test_speed_does_not_count_when_results_differ(score):
     check = Check.of_scores({"a": 0.5, "b": score}, {"a": 0.5, "b": 0.5}, 1e-3)
     text = page.render(ROW, measured(line(100.0, check)))
     assert "**results differ**" in text
-    assert "| met |" not in text
+    assert "100×" not in text
 
 
 def test_measurements_survive_storage(tmp_path):

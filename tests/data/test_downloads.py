@@ -105,7 +105,7 @@ def test_flat_archives_get_folders_of_their_own_in_an_empty_one(site, root):
     [
         (lambda site: site.files.pop("/1"), "404"),
         (lambda site: site.files.update({"/1": b"<html>Sign in</html>"}), "SHA-256"),
-        (lambda site: setattr(site, "cut_at", 50), "broke off"),
+        (lambda site: setattr(site, "cut_at", 50), "IncompleteRead"),
     ],
 )
 def test_a_failure_leaves_nothing_and_says_what_to_put_where(site, root, spoil, cause):

@@ -9,7 +9,8 @@ from PIL import Image
 
 from ppseg_repro.data.own import FolderDataset, ListDataset
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.samples import Sample, hold_out, shuffled_by_name
+from ppseg_repro.io.samples import Sample
+from ppseg_repro.io.splits import hold_out, shuffled_by_name
 
 
 def names(dataset):
@@ -33,10 +34,20 @@ def test_one_folder_is_split_the_same_way_everywhere(tmp_path, make_pairs):
     assert "18 photos train and 2 validate" in train.notes()[0]
 
 
-@given(st.sets(st.integers().map(str), min_size=3, max_size=40))
-def test_adding_a_photo_moves_at_most_one_other(texts):
-    samples = [Sample(text, Path(), Path()) for text in sorted(texts)]
-    (train, val), (_, before) = hold_out(samples, 0.2), hold_out(samples[:0:-1], 0.2)
+@pytest.fixture(scope="module")
+def forty_files(tmp_path_factory):
+    paths = [tmp_path_factory.mktemp("file") / "photo" for _ in range(40)]
+    for size, path in enumerate(paths):
+        path.write_bytes(bytes(size))
+    return paths
+
+
+@given(texts=st.sets(st.integers().map(str), min_size=3, max_size=40))
+def test_adding_a_photo_moves_at_most_one_other(forty_files, texts):
+    samples = [
+        Sample(text, path, Path()) for text, path in zip(sorted(texts), forty_files, strict=False)
+    ]
+    (train, val, _), before = hold_out(samples, 0.2), hold_out(samples[:0:-1], 0.2).val
     assert train and val and sorted(train + val) == samples
     assert len((set(val) ^ set(before)) - {samples[0]}) <= 1
 
@@ -114,10 +125,8 @@ def test_a_stray_1_does_not_hide_the_other_masks_foreground(folders, square, sav
     stray = square * 255
     stray[0, 0] = 1
     save(folders["masks"] / "a.png", stray)
-    dataset = FolderDataset(mode="trainval", **folders)
-    np.testing.assert_array_equal(label_of(dataset, "b c"), square)
-    with pytest.raises(UserError, match="a.png holds both 1 and 255"):
-        label_of(dataset, "a")
+    with pytest.raises(UserError, match="a.png holds the values 0, 1, 255"):
+        FolderDataset(mode="trainval", **folders)
 
 
 def test_more_classes_are_indices(folders, square, save):
@@ -161,7 +170,6 @@ def test_a_mask_of_another_size_is_refused_before_training(folders, save, shape,
         (lambda f: {"masks": None}, "`masks`"),
         (lambda f: {"masks": f["images"]}, "its own label"),
         (lambda f: {"mode": "test"}, "`test_images`"),
-        (lambda f: {"val_images": f["images"], "val_masks": f["masks"]}, "in both"),
         (lambda f: {"val_share": 10}, "between 0 and 1"),
         (lambda f: {"num_classes": 1}, "counts the background"),
         (lambda f: {"task": "edge"}, "edges"),

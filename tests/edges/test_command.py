@@ -12,9 +12,9 @@ from scipy.io import savemat
 
 import ppseg_repro
 from ppseg_repro.cli.main import run_command
-from ppseg_repro.metrics.edges import evaluate_edges, scorer, suppress_non_maxima
-from ppseg_repro.metrics.results import load_result
+from ppseg_repro.metrics.edges import evaluate_edges, suppress_non_maxima
 from ppseg_repro.reports.curves import plot_pr_curves
+from ppseg_repro.scoring.results import load_result
 
 NAMES = ["a", "b 2", "边缘"]
 
@@ -72,7 +72,9 @@ class Job:
 def plotted(monkeypatch):
     """The curves that would be plotted; drawing them is slow."""
     curves = {}
-    monkeypatch.setattr(scorer, "plot_pr_curves", lambda given, path: curves.update(given))
+    monkeypatch.setattr(
+        "ppseg_repro.scoring.output.plot_pr_curves", lambda given, path: curves.update(given)
+    )
     return curves
 
 
@@ -214,7 +216,7 @@ def test_overlays_are_ranked_and_their_names_stay_text(job, tmp_path, plotted):
     job.counts("--overlay", published, earlier)
     assert {label.split()[-1] for label in plotted} == {"pred", "earlier", "_$a^$"}
     assert list(plotted)[-1] == "ODS 0.020  _$a^$"
-    plot_pr_curves(plotted, tmp_path / "plot.png")
+    plot_pr_curves(plotted, [tmp_path / "plot.png"])
     with Image.open(tmp_path / "plot.png") as picture:
         assert picture.size == (780, 780)
 

@@ -10,8 +10,8 @@ from ppseg_repro.io.score_maps import read_score_map
 from ppseg_repro.metrics.edges import EdgeScorer, suppress_non_maxima
 from ppseg_repro.metrics.edges.checks import looks_dark_on_white, looks_thinned
 from ppseg_repro.metrics.edges.scores import best_point, curve_of
-from ppseg_repro.metrics.results import load_result
-from ppseg_repro.reports.curves import read_matlab_curve
+from ppseg_repro.scoring.matlab_files import read_matlab_curve
+from ppseg_repro.scoring.results import load_result
 
 ODS_OIS_AP = [-5, -2, -1]  # Published summaries lack the first column.
 

@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.metrics.base import Curve, Truth
 from ppseg_repro.metrics.edges import EdgeScorer, evaluate_edges, suppress_non_maxima
 from ppseg_repro.metrics.edges.scores import best_point
-from ppseg_repro.metrics.results import load_result
+from ppseg_repro.scoring.output import Output
+from ppseg_repro.scoring.results import load_result
 
 
 def test_nms_keeps_a_ridges_crest_and_fades_the_border():
@@ -57,7 +59,7 @@ def test_the_scorer_streams_and_saves(scene, tmp_path):
         scorer.add(f"scene{index}", buffer, Truth(truth))
         if index == 3:
             assert len(scorer.result().names) == 4
-    scorer.save(tmp_path)
+    Output(tmp_path).save(scorer.result())
     saved, expected = load_result(tmp_path), evaluate_edges(iter(maps), iter(truths), workers=1)
     assert np.array_equal(saved.counts, expected.counts)
     assert saved.scores == expected.scores
@@ -99,3 +101,12 @@ def test_arrays_that_would_be_scored_wrongly_are_refused(scene):
 def test_limits(shape, settings, message):
     with pytest.raises(UserError, match=message):
         EdgeScorer(**settings).add("big", np.zeros(shape, "f4"), Truth(np.ones(shape, bool)))
+
+
+def test_python_callers_are_told_of_transposed_maps_as_the_command_tells():
+    truth = np.zeros((60, 60), bool)
+    truth[10:50, 15] = truth[20, 15:40] = True
+    blurred = gaussian_filter(truth.T * 1.0, 1)
+    with pytest.raises(UserError, match="transpose=True"):
+        evaluate_edges([blurred], [truth])
+    assert evaluate_edges([blurred], [truth], transpose=True).scores["ods"] > 0.9

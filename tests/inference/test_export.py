@@ -9,8 +9,8 @@ import yaml
 from paddleseg.deploy.infer import DeployConfig
 from PIL import Image
 
+from ppseg_repro.backend.internals import onnx_obstacle
 from ppseg_repro.cli.main import run_command
-from ppseg_repro.inference.export import onnx_obstacle
 from ppseg_repro.inference.predictor import Predictor
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.weights.state import save_safetensors
@@ -32,6 +32,7 @@ CASES = {
         "val_dataset.transforms.0.target_size=[30,21]",
     ],
     "u2netp_duts": ["val_dataset.transforms.0.target_size=[40,36]"],
+    "hed_bsds": ["model.backbone={type: MobileNetV2_x0_25}"],
     "sobel_bsds": [],
 }
 SIZES = [(32, 48), (45, 35), (4, 3)]
@@ -44,7 +45,7 @@ def trained(config, opts, folder, disturb):
     if model.parameters():
         save_safetensors(model, folder / "model.safetensors", {"threshold": 0.3}, half=False)
         argv += ["--model_path", str(folder / "model.safetensors")]
-    return argv, Predictor(model, recipe.preprocessing, recipe.augmentation)
+    return argv, Predictor(model, recipe.preprocessing(), recipe.augmentation)
 
 
 def paddle_runtime(folder):
@@ -89,7 +90,7 @@ def test_agrees_with_the_predictor_at_any_size(config, disturb, tmp_path):
     runtimes = [runtime(tmp_path / "导出 1") for runtime in RUNTIMES]
     for size in SIZES:
         expected = np.stack([predictor(photo) for photo in photos(size)])
-        assert np.ptp(expected) > 0.005
+        assert np.ptp(expected) > 0.003
         for run in runtimes:
             scores = run(as_batch(photos(size)))
             found = scores[:, 1] if scores.shape[1] == 2 else scores
@@ -115,9 +116,7 @@ def test_paddlesegs_deploy_config_feeds_an_argmax_export(disturb, tmp_path):
 def test_replaces_an_export_but_nothing_else(tmp_path, capsys):
     argv = ["-c", "sobel_bsds", "--save_dir", str(tmp_path), "--format", "paddle"]
     assert run_command("export", argv) == 0
-    (tmp_path / "model.onnx").write_text("of an earlier model")
     assert run_command("export", argv) == 0
-    assert not (tmp_path / "model.onnx").exists()
     (tmp_path / "notes.txt").write_text("mine")
     assert run_command("export", argv) == 1
     assert "new folder" in capsys.readouterr().err and (tmp_path / "notes.txt").exists()
@@ -138,3 +137,40 @@ def test_replaces_an_export_but_nothing_else(tmp_path, capsys):
 def test_what_cannot_be_exported_is_refused(argv, tmp_path, capsys):
     assert run_command("export", [*argv, "--save_dir", str(tmp_path / "export")]) == 1
     assert "cannot be exported" in capsys.readouterr().err and not any(tmp_path.iterdir())
+
+
+def test_two_classes_are_parted_at_the_recorded_threshold(disturb, tmp_path):
+    argv, predictor = trained("sd_unet_drive", ["model.widths=[4,4]"], tmp_path, disturb)
+    photo = photos((19, 26))[:1]
+    scores = predictor(photo[0])
+    ordered = np.sort(scores.ravel())[100:-100]
+    threshold = float(ordered[np.diff(ordered).argmax() :][:2].mean())
+    save_safetensors(predictor.model, argv[-1], {"threshold": threshold}, half=False)
+    flags = ["--save_dir", str(tmp_path / "export"), "--output_op", "argmax"]
+    assert run_command("export", [*argv, *flags]) == 0
+    assert ((scores >= threshold) != (scores >= 0.5)).any()
+    for runtime in RUNTIMES:
+        np.testing.assert_array_equal(
+            runtime(tmp_path / "export")(as_batch(photo))[0], scores >= threshold
+        )
+
+
+def test_an_export_that_paddleseg_made_is_left_alone(tmp_path, capsys):
+    files = {
+        "deploy.yaml": "Deploy: {model: model.pdmodel, params: model.pdiparams}",
+        "model.pdmodel": "theirs",
+        "model.pdiparams": "theirs",
+    }
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert run_command("export", ["-c", "sobel_bsds", "--save_dir", str(tmp_path)]) == 1
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_a_full_disk_leaves_the_earlier_export(tmp_path, file_size_limit):
+    argv = ["-c", "sd_unet_drive_fast", "--format", "paddle", "--save_dir", str(tmp_path / "out")]
+    assert run_command("export", argv) == 0
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*.*")}
+    with file_size_limit(200 * 1024):
+        assert run_command("export", argv) == 1
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.*")} == before

@@ -14,8 +14,9 @@ from paddleseg.transforms import Padding, Resize
 from PIL import Image
 
 from ppseg_repro import load_model
+from ppseg_repro.data.test_time import Augmentation, Preprocessing
 from ppseg_repro.errors import UserError
-from ppseg_repro.inference.predictor import Augmentation, Predictor
+from ppseg_repro.inference.predictor import Predictor
 from ppseg_repro.inference.tiles import run_tiled
 from ppseg_repro.metrics.edges import thin_edges
 from ppseg_repro.recipes.recipe import Recipe
@@ -57,7 +58,8 @@ def test_every_output_agrees_with_the_python_call(shop, trained):
     np.testing.assert_allclose(read("out/0.png"), scores * 255, atol=0.501)
     np.testing.assert_array_equal(read("out/mask/0.png"), mask * 255)
     np.testing.assert_array_equal((read("out/overlay/0.png") != photo).any(axis=2), mask)
-    np.testing.assert_array_equal(read("out/cutout/0.png"), np.dstack([photo, read("out/0.png")]))
+    shown = np.dstack([photo, read("out/0.png")]) * (read("out/0.png")[..., None] >= 16)
+    np.testing.assert_array_equal(read("out/cutout/0.png"), shown)
 
     flags = ["--bit_depth", 16, "--threshold", 0.999, "--also", "mask"]
     shop.run("predict", *shop.flags("data/images/0.png", "out"), *flags)
@@ -149,7 +151,7 @@ def test_scales_and_flips_average_their_views(shop, trained):
 
 @given(st.integers(1, 1400), st.integers(1, 1400), st.sampled_from([384, 512]))
 def test_tiles_cover_every_pixel_with_a_total_weight_of_one(height, width, tile):
-    image = np.random.default_rng(0).random((1, height, width), np.float32)
+    image = np.random.default_rng(0).random((1, 1, height, width), np.float32)
     assert abs(run_tiled(lambda part: part, image, tile) - image).max() < 1e-6
 
 
@@ -164,7 +166,9 @@ def test_tiles_give_the_whole_images_map(shop, trained):
 def test_tiles_that_disagree_are_blended_without_a_step():
     """CBAM pools over its whole input, so its tiles differ throughout."""
     levels = iter([0.0, 1.0, 0.0, 1.0, 0.0])
-    blended = run_tiled(lambda part: part + next(levels), np.zeros((1, 300, 1500), np.float32), 512)
+    blended = run_tiled(
+        lambda part: part + next(levels), np.zeros((1, 1, 300, 1500), np.float32), 512
+    )
     assert np.ptp(blended) == 1 and abs(np.diff(blended)).max() < 0.008
 
 
@@ -178,14 +182,14 @@ class Brightness(paddle.nn.Layer):
 
 def test_a_large_photo_is_averaged_and_not_sampled_on_its_way_to_a_small_model():
     noise = np.random.default_rng(0).integers(0, 256, (1200, 1600), np.uint8)
-    for shrinking in ([[Resize([32, 24])]], [[], Augmentation([0.02])]):
+    for shrinking in ([Preprocessing([Resize([32, 24])])], [Preprocessing(), Augmentation([0.02])]):
         scores = Predictor(Brightness(), *shrinking)(noise)
         assert scores.shape == noise.shape and abs(scores - 0.5).max() < 0.04
 
 
 def test_resizing_and_padding_are_undone():
     ramp = np.tile(np.linspace(10, 240, 50).astype(np.uint8), (30, 1))
-    scores = Predictor(Brightness(), [Resize([100, 60]), Padding([128, 128])])(ramp)
+    scores = Predictor(Brightness(), Preprocessing([Resize([100, 60]), Padding([128, 128])]))(ramp)
     np.testing.assert_allclose(scores, ramp / 255, atol=0.01)
 
 
@@ -195,7 +199,7 @@ def test_a_stock_model_that_needs_even_sizes_takes_any():
             coarse = paddle.nn.functional.interpolate(x[:, :, ::2, ::2], scale_factor=2)
             return super().forward(paddle.concat([x, coarse], axis=1))
 
-    scores = Predictor(HalvesAndJoins(), [])(PHOTO[:19, :27])
+    scores = Predictor(HalvesAndJoins())(PHOTO[:19, :27])
     np.testing.assert_allclose(scores, PHOTO[:19, :27, 0] / 255, atol=1e-5)
 
 
@@ -203,8 +207,9 @@ def test_a_stock_model_that_needs_even_sizes_takes_any():
 def test_a_photos_map_does_not_depend_on_its_batch(shop, classes):
     opts = [f"model.num_classes={classes}", "test_config={scales: [1, 1.5], flip_vertical: true}"]
     recipe = Recipe("tiny.yml", opts)
-    recipe.model.eval()
-    predictor = Predictor(recipe.model, [Resize([16, 16])], recipe.augmentation)
+    model = recipe.build_model()
+    model.eval()
+    predictor = Predictor(model, Preprocessing([Resize([16, 16])]), recipe.augmentation)
     photos = [PHOTO // 16, PHOTO[:9] // 32, PHOTO[:, ::-2] // 64]
     together = predictor.predict([predictor.prepare(photo) for photo in photos])
     for photo, scores in zip(photos, together, strict=True):
@@ -213,7 +218,7 @@ def test_a_photos_map_does_not_depend_on_its_batch(shop, classes):
 
 def test_a_scale_past_the_limit_is_refused():
     with pytest.raises(UserError, match="50 megapixels"):
-        Predictor(Brightness(), [], Augmentation([99]))(np.zeros((100, 100), np.uint8))
+        Predictor(Brightness(), Preprocessing(), Augmentation([99]))(np.zeros((100, 100), np.uint8))
 
 
 @pytest.mark.parametrize("name", ["roberts", "prewitt", "sobel", "scharr", "laplace", "canny"])
@@ -228,21 +233,25 @@ def test_classical_operators_predict_and_score_without_weights(shop, name):
     assert edges.any() and np.array_equal(read("output/result/mask/0.png"), edges * 255)
 
 
-def test_the_test_set_is_scored_with_its_own_transforms(shop, trained):
+def test_a_test_set_is_held_to_the_preprocessing_of_training(shop, trained):
+    test = Recipe("tiny.yml").settings["val_dataset"] | {"mode": "val"}
+    flags = ["--model_path", "model", "--opts", f"test_dataset={json.dumps(test)}"]
+
     def auc(*opts):
-        shop.run("val", "--model_path", "model", "--save_dir", "scored", "--opts", *opts)
+        shop.run("val", "--save_dir", "scored", *flags, *opts)
         return json.loads(Path("scored/metrics.json").read_text())["auc"]
 
-    test = Recipe("tiny.yml").settings["val_dataset"] | {"mode": "val"}
-    same = f"test_dataset={json.dumps(test)}"
-    assert auc(same) != auc(same, "test_dataset.transforms.0.mean=[0]")
+    assert "std: [1]" in shop.refusal("val", *flags, "test_dataset.transforms.0.std=[1]")
+    smaller = "test_dataset.transforms=[{type: Resize, target_size: [8, 8]}, {type: Normalize}]"
+    assert "allow=other_size" in shop.refusal("val", *flags, smaller)
+    assert auc() != auc(smaller, "allow=other_size")
 
 
 def test_commands_start_without_scikit_learn_and_paddleseg_can_still_use_it():
     script = """
 import sys
-from ppseg_repro.backend.startup import import_paddleseg
-import_paddleseg()
+from ppseg_repro.cli.process import prepare_for_paddle
+prepare_for_paddle()
 assert "sklearn" not in sys.modules and "pandas" not in sys.modules
 from paddleseg.utils.metrics import skmetrics
 assert skmetrics.roc_auc_score([0, 1], [0.2, 0.7]) == 1

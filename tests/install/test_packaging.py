@@ -12,7 +12,17 @@ from packaging.requirements import Requirement
 from ppseg_repro.cli.main import COMMANDS
 
 CHECKOUT = Path(__file__).resolve().parents[2]
-PLAIN = {"matplotlib", "numba", "numpy", "pillow", "pyyaml", "scipy", "tqdm"}
+PLAIN = {
+    "imagecodecs",
+    "pycocotools",
+    "matplotlib",
+    "numba",
+    "numpy",
+    "pillow",
+    "pyyaml",
+    "scipy",
+    "tqdm",
+}
 
 
 @pytest.fixture(scope="module")
@@ -35,9 +45,13 @@ def requirements(wheel, extra=""):
 
 
 def test_wheel_holds_the_code_configs_and_weights_and_nothing_else(wheel):
-    bundled = [path for name in ("configs", "weights") for path in (CHECKOUT / name).rglob("*.*")]
+    bundled = [
+        path
+        for name in ("configs", "results", "weights")
+        for path in (CHECKOUT / name).rglob("*.*")
+    ]
     expected = {f"ppseg_repro/bundled/{path.relative_to(CHECKOUT).as_posix()}" for path in bundled}
-    code = (CHECKOUT / "ppseg_repro").rglob("*.py")
+    code = [*(CHECKOUT / "ppseg_repro").rglob("*.py"), CHECKOUT / "ppseg_repro/py.typed"]
     expected |= {path.relative_to(CHECKOUT).as_posix() for path in code}
     assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
     assert b"ppseg-repro = ppseg_repro.cli.main:main" in metadata_file(wheel, "entry_points.txt")

@@ -5,7 +5,8 @@ from scipy.io import savemat
 from scipy.ndimage import gaussian_filter
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.masks import read_labels, read_mask, read_salient_mask, read_soft_mask
+from ppseg_repro.io.labels import LabelReader
+from ppseg_repro.io.masks import read_labels, read_mask
 from ppseg_repro.io.score_maps import are_binary_masks, check_same_size, read_score_map
 
 MASK = np.zeros((40, 60), bool)
@@ -14,6 +15,14 @@ ONES = MASK.astype(np.uint8)
 CLASSES = ONES + (ONES & (np.arange(60) > 30))
 LEVELS = np.random.default_rng(0).integers(256, size=MASK.shape, dtype=np.uint8)
 BLACK, WHITE, DARK_RED, GREEN = (0, 0, 0), (255, 255, 255), (128, 0, 0), (0, 128, 0)
+
+
+def read_soft_mask(path):
+    return LabelReader("saliency").target(path)
+
+
+def read_salient_mask(path):
+    return LabelReader("saliency").truth(path)
 
 
 def indexed(indices, *colours):
@@ -70,7 +79,7 @@ SOFT_MASKS = {
 @pytest.mark.parametrize("name", SHARP_MASKS | SOFT_MASKS)
 def test_every_kind_of_mask_gives_the_clean_one(tmp_path, name):
     path = saved(tmp_path / name, (SHARP_MASKS | SOFT_MASKS)[name])
-    for mask in (read_mask(path), read_labels(path, 2), read_salient_mask(path)):
+    for mask in (read_mask(path), LabelReader().truth(path), read_salient_mask(path)):
         assert np.array_equal(mask, MASK)
     assert np.array_equal(read_soft_mask(path) > 0.5, MASK)
 
@@ -108,10 +117,10 @@ def test_empty_and_full_masks(tmp_path, image, foreground):
 @pytest.mark.parametrize(
     ("image", "cause"),
     [
-        (CLASSES, "num_classes"),
+        (CLASSES, "0, 1, 2"),
         (ONES + 1, "not clear"),
-        (painted(0, 128, 255, indices=CLASSES), "whole areas"),
-        (painted(0, 1, 255, indices=CLASSES), "both 1 and 255"),
+        (painted(0, 128, 255, indices=CLASSES), "0, 128, 255"),
+        (painted(0, 1, 255, indices=CLASSES), "0, 1, 255"),
         (painted(BLACK, DARK_RED, GREEN, indices=CLASSES), "several colours"),
         (painted(WHITE, (255, 0, 0)), "several colours"),
         (LEVELS, "like a photo"),
@@ -130,7 +139,9 @@ def test_soft_masks_keep_their_greys(tmp_path):
 
 def test_two_classes_with_ignored_pixels(tmp_path):
     labels = painted(0, 1, 255, indices=CLASSES)
-    assert np.array_equal(read_labels(saved(tmp_path / "a.png", labels), 2), labels)
+    path, reader = saved(tmp_path / "a.png", labels), LabelReader()
+    reader.settle([path])
+    assert np.array_equal(reader.truth(path), labels)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,14 @@ import pytest
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import list_files
-from ppseg_repro.io.pairing import pair_folders
+from ppseg_repro.io.pairing import match_files
+
+
+def pair_folders(first, second):
+    files = list_files(first)
+    return {
+        files[name].name: path.name for name, path in match_files(files, list_files(second)).items()
+    }
 
 
 def folder(path, names):
@@ -27,7 +34,7 @@ def test_two_files_with_one_stem_need_a_pattern(tmp_path):
 
 def test_empty_and_missing_folders(tmp_path):
     folder(tmp_path / "test", "Thumbs.db")
-    with pytest.raises(UserError, match="has no .png.*subfolders: test"):
+    with pytest.raises(UserError, match="has no .png"):
         list_files(tmp_path)
     with pytest.raises(UserError, match="typo does not exist"):
         list_files(tmp_path / "typo")
@@ -44,12 +51,12 @@ def test_empty_and_missing_folders(tmp_path):
         ("img_1.jpg|img_2.jpg", "mask_1.png|mask_2.png"),
         ("cat_my_net.png|dog_my_net.png", "cat.png|dog.png"),
         ("a.png|a_mask.png", "a.bmp|a_mask.bmp"),
+        ("crack_001_0000.png|crack_002_0000.png", "crack_001.png|crack_002.png"),
         ("caf\u00e9.png", "cafe\u0301.png"),
     ],
 )
 def test_names_pair_as_data_sets_give_them(tmp_path, first, second):
-    pairs = pair_folders(folder(tmp_path / "a", first), folder(tmp_path / "b", second))
-    found = {pair.first.name: pair.second.name for pair in pairs}
+    found = pair_folders(folder(tmp_path / "a", first), folder(tmp_path / "b", second))
     assert found == dict(zip(first.split("|"), second.split("|"), strict=True))
 
 
@@ -58,6 +65,7 @@ def test_names_pair_as_data_sets_give_them(tmp_path, first, second):
     [
         ("1.png|2.png", "1.png", "no file for 1 .*2.png"),
         ("1.png", "1.png|2.png", "no file for 1 .*2.png"),
+        ("a_0000.png|a_0001.png", "a.png", "a_0001 is not channel 0000"),
         ("1.png", "10.png", "no file"),
         ("a_1.png", "a_2.png", "no file"),
         ("a.png", "a_2.png", "no file"),

@@ -3,8 +3,10 @@ import sys
 import numpy as np
 import paddle
 import pytest
+from paddleseg.models import backbones
 from safetensors.numpy import save_file
 
+from ppseg_repro.backend.internals import reusable_names
 from ppseg_repro.errors import UserError
 from ppseg_repro.models import CBAM, HED, HEDCBAM, VGG16
 
@@ -111,3 +113,31 @@ def test_a_failed_download_says_what_to_do(monkeypatch):
 def test_imagenet_weights_are_refused_for_other_widths():
     with pytest.raises(UserError, match="own widths"):
         VGG16(pretrained="imagenet", widths=[8] * 5)
+
+
+class Halving(paddle.nn.Layer):
+    """As PaddleSeg's backbones, it starts at stride 4, rounds down and states no strides."""
+
+    feat_channels = [3, 3]
+
+    def forward(self, x):
+        return [paddle.nn.functional.avg_pool2d(x, stride) for stride in (4, 16)]
+
+
+@pytest.mark.parametrize("decoder", [None, 4])
+@pytest.mark.parametrize("size", [(32, 48), (45, 35), (3, 5)])
+def test_any_backbone_gives_maps_of_the_input_size(size, decoder):
+    with reusable_names():
+        mobile = backbones.MobileNetV2_x0_25()
+    for backbone in (Halving(), mobile):
+        model = HEDCBAM(backbone, decoder_channels=decoder)
+        model.eval()
+        assert {tuple(each.shape) for each in model(paddle.ones([1, 3, *size]))} == {(1, 2, *size)}
+
+
+def test_a_side_of_another_stride_lies_on_what_it_saw():
+    model, image = HED(Halving()), np.zeros((1, 3, 45, 35), np.float32)
+    model.sides[1].weight.set_value(paddle.ones([1, 3, 1, 1]))
+    image[..., 16:32, 16:32] = 1
+    side = model(paddle.to_tensor(image))[2][0, 1].numpy()
+    assert np.argwhere(side == side.max()).mean(axis=0).tolist() == [23.5, 23.5]

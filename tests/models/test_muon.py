@@ -3,9 +3,9 @@ import paddle
 import pytest
 from paddle import nn
 
-from ppseg_repro.backend.optimizer_state import master_weights
+from ppseg_repro.backend.muon import Muon
 from ppseg_repro.errors import UserError
-from ppseg_repro.optimizers.muon import Muon, orthogonalise
+from ppseg_repro.optimizers.muon import orthogonalise
 
 RATE, DECAY, MOMENTUM = 0.02, 0.3, 0.9
 
@@ -76,7 +76,7 @@ def test_a_float16_weight_follows_its_float32_master():
     twin = nn.Linear(8, 8, bias_attr=False)
     twin.weight.set_value(layer.weight.astype("float32"))
     optimizers = [Muon()(model, RATE) for model in (layer, twin)]
-    optimizers[0]._multi_precision = True  # As paddle.amp.decorate does on a GPU.
+    optimizers[0]._multi_precision = True  # As PaddleSeg's loop has it under O2.
     for seed in range(2):
         gradient = np.random.default_rng(seed).integers(-9, 9, (8, 8)).astype("f")
         for model, optimizer in zip((layer, twin), optimizers, strict=True):
@@ -84,7 +84,7 @@ def test_a_float16_weight_follows_its_float32_master():
             optimizer.step()
             optimizer.clear_grad(set_to_zero=False)
     expected = twin.weight.numpy()
-    np.testing.assert_array_equal(master_weights(layer, optimizers[0])["weight"], expected)
+    np.testing.assert_array_equal(optimizers[0]._master_weights[layer.weight.name], expected)
     np.testing.assert_array_equal(layer.weight.numpy(), twin.weight.astype("float16").numpy())
 
 

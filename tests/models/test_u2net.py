@@ -10,7 +10,7 @@ from paddleseg.models import U2Net, U2Netp
 from ppseg_repro.cli.main import run_command
 from ppseg_repro.errors import UserError
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
-from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.recipes.u2net_import import authors_names, model_from_authors
 from ppseg_repro.weights.files import read_state
 
@@ -70,9 +70,9 @@ def test_imported_weights_take_only_the_authors_preprocessing(small_state, tmp_p
     source, converted = tmp_path / "u2netp.pth", tmp_path / "u2netp.safetensors"
     source.touch()
     assert run_command("import_u2net", [str(source), "--save_path", str(converted)]) == 0
-    assert not Recipe("u2netp_duts").trained_model(converted).training
+    assert not Trained.find(None, converted).model().training
     with pytest.raises(UserError, match="DivideByMax"):
-        Recipe("u2netp_duts_fast").trained_model(converted)
+        Trained.find("u2netp_duts_fast", converted).model()
 
 
 def test_a_pth_file_cannot_run_code(tmp_path, capsys):

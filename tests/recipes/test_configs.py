@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import http.server
 import pickle
 import tarfile
@@ -10,12 +11,11 @@ import numpy as np
 import paddle
 import pytest
 from paddleseg.models import backbones
-from paddleseg.utils import seg_env
 
-from ppseg_repro.backend.device import select_device
 from ppseg_repro.errors import UserError
 from ppseg_repro.paths import CONFIGS
 from ppseg_repro.recipes.builder import StrictBuilder
+from ppseg_repro.recipes.preprocessing_checks import check_splits_alike
 from ppseg_repro.recipes.recipe import Recipe
 
 MINE = """\
@@ -32,9 +32,10 @@ def test_every_bundled_config_builds(path):
     # Initialising the full-size networks again for each config would take most of the time.
     with paddle.LazyGuard():
         model = recipe.build_model(pretrained=False)
-    assert recipe.scorer().key and recipe.preprocessing
-    assert len(recipe.transforms("test")) == len(recipe.preprocessing)
+    assert recipe.scorer().key and recipe.preprocessing().transforms
+    assert len(recipe.preprocessing("test").transforms) == len(recipe.preprocessing().transforms)
     if "train_dataset" in recipe.settings:
+        check_splits_alike(recipe)
         recipe.train_dataset = SimpleNamespace(class_frequencies=lambda: [0.9, 0.1])
         assert len(recipe.loss["types"]) == len(recipe.loss["coef"])
         assert recipe.build_optimizer(model).get_lr() >= 0
@@ -103,7 +104,10 @@ def test_a_faulty_config_gets_one_message(shop, text, message):
         ("train_dataset.transforms.0={type: ResizeStepScaling}", "batch_size 1"),
         ("val_dataset.transforms.0.maen=[0]", "Did you mean 'mean'"),
         ("val_dataset.transforms.0.type=RandomHorizontalFlip", "is for training"),
-        ("val_dataset.transforms.0={type: HEDAugmentation, size: 8}", "cannot be undone"),
+        (
+            "val_dataset.transforms=[{type: HEDAugmentation, size: 8}, {type: Normalize}]",
+            "cannot be undone",
+        ),
         ("loss.coefs=[1]", "Did you mean 'coef'"),
         ("loss.coef=[1,1]", "1 outputs"),
         ("loss.coef=[a]", "list of numbers"),
@@ -152,7 +156,6 @@ def test_the_learning_rate_flag_keeps_a_constant_rate_constant(shop):
 @pytest.fixture(scope="module")
 def imagenet_state():
     """A stock backbone's tensors with a classifier's, as ImageNet files have them."""
-    select_device("cpu", threads=1)
     tensors = backbones.MobileNetV2_x0_25().state_dict()
     state = {name: np.full(each.shape, 0.25, np.float32) for name, each in tensors.items()}
     return state | {"fc.weight": np.ones((9, 1000), np.float32)}
@@ -189,7 +192,7 @@ def test_a_stock_backbone_takes_its_imagenet_file_whole_or_not_at_all(shop, imag
 def test_pretrained_urls_are_fetched_once_and_a_broken_one_is_not_kept(
     shop, imagenet_state, monkeypatch
 ):
-    monkeypatch.setattr(seg_env, "PRETRAINED_MODEL_HOME", "cache")
+    monkeypatch.setenv("SEG_HOME", "cache")
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     content = pickle.dumps(imagenet_state)
     Path("model.pdparams").write_bytes(content)
@@ -203,7 +206,40 @@ def test_pretrained_urls_are_fetched_once_and_a_broken_one_is_not_kept(
         for name in ("cut.pdparams", "missing.tar.gz"):
             with pytest.raises(UserError, match=name):
                 load_backbone(f"{address}/{name}")
-        assert not list(Path().glob("cache/*"))
+        with pytest.raises(UserError, match="SHA-256"):
+            load_backbone(f"{address}/model.pdparams#sha256={'0' * 64}")
+        assert not list(Path().glob("cache/*/*"))
         assert load_backbone(f"{address}/net.tar.gz") == {0.25}
+        pinned = f"{address}/model.pdparams#sha256={hashlib.sha256(content).hexdigest()}"
+        assert load_backbone(pinned) == {0.25}
         server.shutdown()
     assert load_backbone(f"{address}/net.tar.gz") == {0.25}
+
+
+def test_an_address_without_https_or_a_checksum_is_not_fetched(shop, monkeypatch):
+    monkeypatch.setenv("SEG_HOME", "cache")
+    monkeypatch.setattr("pooch.core.stream_download", pytest.fail)
+    with pytest.raises(UserError, match="Use https"):
+        load_backbone("http://weights.invalid/model.pdparams")
+
+
+LAUGHS = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 6)
+)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LAUGHS, "more than 20,000 values"),
+        ("model: &self {backbone: *self}", "holds itself"),
+        ("iters: " + "[" * 5000 + "]" * 5000, "deeper than 32"),
+        ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "deeper"),
+        ("# " + "x" * 2**18, "256 KiB"),
+        (f"_base_: [{', '.join(['quick_start'] * 99)}]", "64 files"),
+    ],
+    ids=["aliases", "itself", "nested", "chained", "long", "bases"],
+)
+def test_a_config_past_a_limit_is_refused(shop, text, message):
+    shop.write_config(text)
+    assert message in shop.refusal("train")

@@ -9,9 +9,9 @@ from ppseg_repro.cli.main import run_command
 from ppseg_repro.errors import UserError
 from ppseg_repro.metrics.base import Result
 from ppseg_repro.metrics.masks import MaskScorer
-from ppseg_repro.metrics.results import load_result, save_result
 from ppseg_repro.metrics.saliency import SaliencyScorer
 from ppseg_repro.reports.bootstrap import compare_results
+from ppseg_repro.scoring.results import load_result, save_result
 
 RESAMPLES = 200
 

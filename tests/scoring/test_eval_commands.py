@@ -130,7 +130,7 @@ def test_outputs_keep_names_as_text_whatever_the_workers(tmp_path, command):
     rows.sort(key=lambda row: row.get("f1") or row["s_measure"])
     expected = [f"0{rank}_{row['name'].lstrip(chr(39))}" for rank, row in enumerate(rows[:2], 1)]
     assert sorted(path.stem for path in (root / "out/worst").iterdir()) == expected
-    assert Image.open(root / "out/pr_curve.png").size == (640, 640)
+    assert Image.open(root / "out/pr_curve.png").size == (780, 780)
 
 
 def test_three_classes_and_the_colours_of_errors(tmp_path):

@@ -8,7 +8,8 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.metrics import ranking
 from ppseg_repro.metrics.base import Truth
 from ppseg_repro.metrics.masks import MaskScorer
-from ppseg_repro.metrics.results import load_result
+from ppseg_repro.scoring.output import Output
+from ppseg_repro.scoring.results import load_result
 
 SHAPE = (17, 23)
 
@@ -73,7 +74,7 @@ def test_groups_image_means_and_the_saved_result(tmp_path):
     random = np.random.default_rng(1)
     labels, scores = random.random((4, *SHAPE)) < 0.3, random.random((4, *SHAPE))
     scorer = scored(scores, map(Truth, labels, [None] * 4, "1122"))
-    scorer.save(tmp_path)
+    Output(tmp_path).save(scorer.result())
     result = load_result(tmp_path)
     assert result.scores == scorer.result().scores
     assert result.protocol == scorer.result().protocol
@@ -109,7 +110,7 @@ def test_more_classes_average_over_those_that_occur(as_indices):
 def test_empty_truth(tmp_path):
     empty = np.zeros(SHAPE, bool)
     assert scored([~empty], [Truth(empty)]).result().scores["f1"] == 0
-    scored([empty], [Truth(empty)]).save(tmp_path)
+    Output(tmp_path).save(scored([empty], [Truth(empty)]).result())
     scores = load_result(tmp_path).scores
     assert scores["f1"] == scores["accuracy"] == 1 and np.isnan(scores["auc"])
 

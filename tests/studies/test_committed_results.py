@@ -2,17 +2,21 @@
 
 import shutil
 
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 import ppseg_repro
 from ppseg_repro.paths import CONFIGS, WEIGHTS
 from ppseg_repro.recipes.config_files import find_config, load_settings
 from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.studies.cards import card
 from ppseg_repro.studies.files import STUDIES, read_study
 from ppseg_repro.studies.page import write_results_page
 from ppseg_repro.studies.records import finished_runs
 from ppseg_repro.weights.files import read_metadata
+from ppseg_repro.weights.record import read_record
 
 ROOT = CONFIGS.parent
 ALL = [read_study(path) for path in sorted(STUDIES.glob("*.yml"))]
@@ -56,3 +60,27 @@ def test_shipped_weights_give_the_recorded_counts(name, real_data):
     assert scorer.result().names == recorded.names[:2]
     expected = scorer.summarise(np.asarray(recorded.counts[:2]))[scorer.key]
     assert scorer.result().scores[scorer.key] == pytest.approx(expected, abs=5e-4)
+
+
+@pytest.mark.parametrize("name", SHIPPED)
+def test_each_shipped_model_loads_and_predicts_without_its_data(name, monkeypatch, tmp_path):
+    monkeypatch.setenv("PPSEG_REPRO_DATA", str(tmp_path))
+    config, (run,) = BEST.arms[name].config, finished_runs(BEST, name, ROOT / "results")
+    photo, _, recorded = np.array_split(np.array(Image.open(run.folder / "example.jpg")), 3, axis=1)
+    model = ppseg_repro.load_model(model_path=config, device="cpu")
+    scores = cv2.resize(model(photo), recorded.shape[1::-1])
+    assert np.corrcoef(scores.ravel(), recorded[..., 0].ravel())[0, 1] > 0.6
+    assert len(read_record(WEIGHTS / f"{config}.safetensors").data.photos) > 9
+    assert (WEIGHTS / f"{config}.md").read_text() == card(
+        BEST, name, run, WEIGHTS / f"{config}.safetensors"
+    )
+
+
+def test_the_shipped_edge_threshold_was_chosen_on_held_out_photos():
+    (run,) = finished_runs(BEST, "hed_cbam_held_out", ROOT / "results")
+    best = run.record["training"]["best_model"]
+    assert best["selected"] and run.record["config"]["train_dataset"]["mode"] == "train"
+    assert (
+        read_record(WEIGHTS / "hed_cbam_bsds_fast.safetensors").threshold
+        == best["scores"]["ods_threshold"]
+    )

@@ -1,13 +1,16 @@
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 
 from ppseg_repro.cli.main import run_command
 from ppseg_repro.errors import UserError
-from ppseg_repro.metrics.results import load_result
 from ppseg_repro.recipes.config_files import find_config, load_settings
+from ppseg_repro.scoring.results import load_result
 from ppseg_repro.studies.files import STUDIES, read_study
+from ppseg_repro.studies.runs import StudyRunner
+from ppseg_repro.weights.files import read_metadata
 
 RECIPE = """
 _base_: quick_start
@@ -29,7 +32,7 @@ arms:
     opts: [iters=3]
     full: tiny.yml
     scorings: {flips: [test_config.flip_horizontal=True]}
-    figures: [{score: ods, target: 0.999, article: 0.5}, {score: ods, scoring: flips}]
+    figures: [{score: ods, target: "0.999", article: 0.5}, {score: ods, scoring: flips}]
     card: {Limits: Generated scenes only.}
 """
 
@@ -98,8 +101,86 @@ def test_a_record_of_another_recipe_is_refused(study, capsys):
     assert "long_seed0 records another recipe" in capsys.readouterr().err
 
 
+def test_a_checkpoint_of_another_length_is_not_recorded_as_this_one(study, capsys):
+    shutil.rmtree(study / "results/s/long_seed0")
+    (study / "s.yml").write_text(STUDY.replace("iters=3", "iters=4"))
+    assert reproduce(study, "--seeds", 0) == 1
+    assert "iters was 3 and is now 4" in capsys.readouterr().err
+
+
+def test_a_changed_scoring_is_scored_again_without_training(study, capsys):
+    (study / "s.yml").write_text(STUDY.replace("flip_horizontal", "flip_vertical"))
+    assert reproduce(study, "--seeds", 0) == 0 and "[TRAIN]" not in capsys.readouterr().out
+    assert load_result(study / "results/s/long_seed0/flips").protocol["prediction"]["flip_vertical"]
+
+
+def test_a_best_model_without_checkpoints_is_not_deleted(study):
+    shutil.rmtree(study / "results/s/long_seed0")
+    shutil.rmtree(study / "work/s/long_seed0/iter_3")
+    (best := study / "work/s/long_seed0/best_model/state.json").write_text(best.read_text() + " ")
+    assert reproduce(study) == 1 and best.read_text().endswith(" ")
+
+
+def test_the_users_own_page_and_cards_are_not_replaced(study, capsys):
+    for path, flags in [
+        ("results/results.md", []),
+        ("shipped/tiny.md", ["--ship", study / "shipped"]),
+    ]:
+        (study / path).write_text("mine")
+        assert reproduce(study, *flags) == 1 and (study / path).read_text() == "mine"
+        (study / path).unlink()
+
+
+def test_arms_of_one_config_ship_under_their_own_names(study):
+    (study / "s.yml").write_text(
+        STUDY.replace("{config: tiny.yml}", "{config: tiny.yml, card: {A: b}}")
+    )
+    assert reproduce(study, "--ship", study / "both") == 0
+    steps = {
+        path.stem: read_metadata(path)["config"]["iters"] for path in study.glob("both/*.safe*")
+    }
+    assert steps == {"s_short": 2, "s_long": 3}
+
+
+def test_a_shipped_threshold_may_come_from_another_arm(study):
+    (study / "s.yml").write_text(STUDY + "    threshold_from: short")
+    record = json.loads((path := study / "results/s/short_seed0/record.json").read_text())
+    record["training"]["best_model"]["threshold"] = 0.123
+    path.write_text(json.dumps(record))
+    assert reproduce(study, "--ship", study / "shipped") == 0
+    assert read_metadata(study / "shipped/tiny.safetensors")["threshold"] == 0.123
+
+
+@pytest.mark.parametrize("name", ["my_studies/best.yml", "best.yaml", "studies/best"])
+def test_a_mistyped_path_is_not_taken_for_a_bundled_study(name):
+    with pytest.raises(UserError, match="no study at"):
+        read_study(name)
+    assert (
+        read_study("best").folder
+        == read_study("configs/studies/best.yml").folder.resolve()
+        == STUDIES
+    )
+
+
+def test_in_a_clone_a_bundled_study_runs_and_is_set_beside_our_record(tmp_path, monkeypatch):
+    def run_one(runner, arm, seed):
+        ran.append(runner.study.run_folder(runner.results_dir, arm, seed))
+        shutil.copytree(runner.study.run_folder(Path("results"), arm, seed), ran[-1])
+
+    ran = []
+    monkeypatch.chdir(tmp_path)
+    Path("results").symlink_to(STUDIES.parents[1] / "results")
+    monkeypatch.setattr(StudyRunner, "_run_one", run_one)
+    monkeypatch.setattr("ppseg_repro.studies.page.plot_pr_curves", lambda *_: None)
+    assert run_command("reproduce", ["best", "--arms", "stare"]) == 0
+    assert ran == [Path("output/results/best/stare_seed0")]
+    score = f"{load_result(ran[0] / 'test').scores['f1']:.4f}"
+    assert f"| **{score}** | {score} |" in Path("output/results/results.md").read_text()
+
+
 def test_the_full_budget_runs_the_articles_config_apart(study):
-    assert reproduce(study, "--budget", "full", "--seeds", 0) == 0
+    assert reproduce(study, "--budget", "full", "--seeds", 0, "--ship", study / "full") == 0
+    assert read_metadata(study / "full/tiny.safetensors")["config"]["iters"] == 2
     record = json.loads((study / "results/s_full/long_seed0/record.json").read_text())
     assert record["config"]["iters"] == 2
     page = (study / "results/results.md").read_text()
@@ -115,6 +196,10 @@ def test_the_full_budget_runs_the_articles_config_apart(study):
         ("arms: {a: x}", "not a whole arm"),
         ("arms: {a: {config: x}}\nclaims: [{better: a, than: b}]", "'b' is not an arm"),
         ("arms: {a: {config: x}}\nseeds: [1, 1]", "different numbers"),
+        ("arms: {a: {config: x, figures: [{score: f1, target: high}]}}", "target needs a number"),
+        ("arms: {a: {config: x, opts: iters=3}}", "opts needs a list"),
+        ("arms: {a: {config: x, card: [a]}}", "card needs"),
+        ("arms: {a: {config: x}}\nseeds: [a]", "seeds needs a number"),
         ("arms: {../a: {config: x}}", "cannot hold a path"),
     ],
 )

@@ -1,12 +1,16 @@
 """The parts of the CUDA path that have CPU kernels, and the whole of it where there is a card."""
 
+import contextlib
+
 import numpy as np
 import paddle
 import pytest
 
+from ppseg_repro import load_model
 from ppseg_repro.backend.device import Device, select_device
 from ppseg_repro.backend.loss_scaling import LossScaler
-from ppseg_repro.backend.optimizer_state import export_state, import_state, master_weights
+from ppseg_repro.models import SDUNet
+from ppseg_repro.models.base import logits_of
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.loop import TrainOptions, train
 from ppseg_repro.weights.files import read_state
@@ -36,37 +40,43 @@ def test_the_scaler_unscales_zeroes_an_overflow_and_grows_again():
 def test_loss_scaling_changes_nothing_in_float32_and_is_resumed(shop, level):
     """Paddle's autocast is idle on the CPU, so this runs the scaler inside the real loop."""
     shop.train("plain")
-    device, folder = Device(False, 1, False, level), shop.folder
+    device, folder = Device(amp_level=level), shop.folder
     train(Recipe("tiny.yml"), device, TrainOptions(folder / "scaled"))
     assert shop.tensors("plain/iter_6").items() <= shop.tensors("scaled/iter_6").items()
     train(Recipe("tiny.yml"), device, TrainOptions(folder / "again", folder / "scaled/iter_2"))
     assert read_state("again/iter_6/loss_scale.pdopt")["good_steps"] == 6
 
 
-def test_moments_and_master_weights_pass_between_float32_and_float16():
-    def start(dtype):
-        model = paddle.nn.Linear(2, 2)
-        model.to(dtype=dtype)
-        schedule = paddle.optimizer.lr.StepDecay(0.1, 5)
-        return model, paddle.optimizer.Adam(
-            schedule, parameters=model.parameters(), multi_precision=True
-        )
+def test_o2_keeps_weights_and_gradients_in_float32_and_validates_without_autocast(
+    shop, monkeypatch
+):
+    """Unscaled in float16, small gradients would be zero."""
+    casting, seen = [], []
 
-    model, optimizer = start("float32")
-    model(paddle.ones([1, 2])).sum().backward()
-    optimizer.step()
-    moments = export_state(model, optimizer)
-    weights = {name: tensor.numpy() for name, tensor in model.state_dict().items()}
+    @contextlib.contextmanager
+    def auto_cast(enable=True, **_):
+        casting.append(enable)
+        yield
+        casting.pop()
 
-    model, optimizer = start("float16")
-    import_state(model, optimizer, moments, weights)
-    # What a step does first. The CPU has no float16 kernel for the rest.
-    block = paddle.static.default_main_program().global_block()
-    optimizer.helper = paddle.base.layer_helper.LayerHelper("Adam")
-    optimizer._create_accumulators(block, model.parameters())
-    np.testing.assert_equal(export_state(model, optimizer), moments)
-    masters = {name: each.numpy() for name, each in master_weights(model, optimizer).items()}
-    np.testing.assert_equal(masters, weights)
+    def decorate(model, optimizer, _):
+        model.to(dtype="float16")
+        return model, optimizer
+
+    def forward(self, x, own=SDUNet.forward):
+        seen.append((self.training, any(casting), self.head.weight.dtype == paddle.float32))
+        return own(self, x)
+
+    monkeypatch.setattr(paddle.amp, "auto_cast", auto_cast)
+    monkeypatch.setattr(paddle.amp, "decorate", decorate)
+    monkeypatch.setattr(SDUNet, "forward", forward)
+    train(Recipe("tiny.yml"), Device(amp_level="O2"), TrainOptions(shop.folder / "run"))
+    assert set(seen) == {(True, True, True), (False, False, True)}
+
+
+def test_a_certain_float16_probability_has_finite_logits():
+    logits = logits_of(paddle.to_tensor([0.0, 1.0]).astype("float16")).numpy()
+    assert logits.tolist() == pytest.approx([np.log(1e-12), 0])
 
 
 @pytest.mark.parametrize(
@@ -101,7 +111,7 @@ def test_steps_between_log_lines_exchange_nothing_with_the_host(
         reads.clear()
         recipe = Recipe("tiny.yml", [f"iters={steps}", *opts])
         options = TrainOptions(shop.folder / str(steps), log_iters=99, use_ema=True, num_workers=1)
-        train(recipe, Device(False, 1, False, "O1"), options)
+        train(recipe, Device(amp_level="O1"), options)
         return len(reads)
 
     assert reads_in(2) == reads_in(5) > 0
@@ -116,7 +126,6 @@ def test_asking_for_cuda_without_it_is_refused(shop):
 @needs_card
 def test_cuda_is_the_default():
     assert select_device().is_gpu
-    paddle.set_device("cpu")
 
 
 @needs_card
@@ -130,7 +139,5 @@ def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer)
     assert {array.dtype.name for array in read_state("again/iter_60").values()} == {"float32"}
     assert shop.state("again/iter_60")["scores"]["f1"] > 0.8
     photo = np.random.default_rng(0).integers(0, 256, (24, 28, 3), np.uint8)
-    maps = [
-        Recipe("tiny.yml").predictor(select_device(name), "again")(photo) for name in ("gpu", "cpu")
-    ]
+    maps = [load_model("again", device=name)(photo) for name in ("gpu", "cpu")]
     np.testing.assert_allclose(*maps, atol=1e-2)

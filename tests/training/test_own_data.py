@@ -15,6 +15,7 @@ from ppseg_repro.cli.main import run_command
 from ppseg_repro.io.masks import read_labels
 from ppseg_repro.recipes.builder import StrictBuilder
 from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.weights.files import read_state
 from ppseg_repro.weights.state import save_safetensors
 
@@ -83,19 +84,18 @@ def test_fine_tuning_for_other_classes_renews_only_the_heads_and_only_when_asked
         shop, "sd_unet_drive_fast", "images: three/images, masks: three/masks, num_classes: 3"
     )
     assert "pretrained_classes" in shop.refusal("train", "--opts", "model.pretrained=two")
-    model = Recipe("tiny.yml", ["model.pretrained=two", "model.pretrained_classes=2"]).model
+    model = Recipe("tiny.yml", ["model.pretrained=two", "model.pretrained_classes=2"]).build_model()
     trained, tensors = read_state("two/best_model"), model.state_dict()
     renewed = [name for name in trained if not np.array_equal(trained[name], tensors[name].numpy())]
     assert [tensors[name].shape[0] for name in renewed] == [3, 3]
 
 
 def test_shipped_weights_go_by_name_and_only_with_their_own_config(shop, monkeypatch):
-    for module in ("recipes.recipe", "weights.pretrained"):
-        monkeypatch.setattr(f"ppseg_repro.{module}.WEIGHTS", shop.folder / "weights")
-    model = Recipe("quick_start").model
+    monkeypatch.setattr("ppseg_repro.weights.sources.WEIGHTS", shop.folder / "weights")
+    model = Recipe("quick_start").build_model()
     save_safetensors(model, "weights/quick_start.safetensors", {}, half=False)
-    tuned = Recipe("quick_start", ["model.pretrained=quick_start"]).model
-    for loaded in (tuned, Recipe("quick_start").trained_model()):
+    tuned = Recipe("quick_start", ["model.pretrained=quick_start"]).build_model()
+    for loaded in (tuned, Trained.find("quick_start", None).model()):
         assert np.array_equal(loaded.parameters()[0].numpy(), model.parameters()[0].numpy())
     shop.write_config("_base_: quick_start")
     assert "--model_path" in shop.refusal("predict", "--image_path", "data/images")
@@ -121,7 +121,7 @@ def test_data_that_is_only_scored_needs_no_training_files(shop):
     folders = "test_images: data/images, test_masks: data/masks"
     for data, count in [(folders, 6), ("val_path: val.txt", 1)]:
         own_config(shop, "sd_unet_drive_fast", data)
-        assert scores(shop)["images"] == count
+        assert scores(shop, "--opts", "allow=shared_photos")["images"] == count
         assert run_command("check_data", ["-c", "tiny.yml"]) == 0
 
 
@@ -141,7 +141,7 @@ def test_weights_are_held_to_the_preprocessing_they_were_trained_with(shop):
     flags = ["--model_path", "run", "--image_path", "data/images/0.png", "--opts"]
     resize, normalize = (f"val_dataset.transforms.{place}" for place in (0, 1))
     assert "note:" not in shop.run("predict", *flags, f"{normalize}.mean=[0.5,0.5,0.5]")
-    assert "its own scale" in shop.run("predict", *flags, f"{resize}.target_size=[16,16]")
+    assert "its own scale" in shop.refusal("predict", *flags, f"{resize}.target_size=[16,16]")
     assert "mean: [0]" in shop.refusal("predict", *flags, f"{normalize}.mean=[0]")
 
 

@@ -25,18 +25,29 @@ TRAIN_AND_DUMP = """
 import os, signal, subprocess, sys
 import numpy as np
 from ppseg_repro.cli.main import run_command
-from ppseg_repro.backend.startup import import_paddleseg
-import_paddleseg()
+from ppseg_repro.cli.process import prepare_for_paddle
+prepare_for_paddle()
 from ppseg_repro.training.step import TrainStep
 
 rank, step, seen = os.environ["PADDLE_TRAINER_ID"], TrainStep.__call__, {}
 
 def watched_step(self, batch):
     losses = step(self, batch)
-    seen.update(self.weights(), img=batch["img"])
+    seen.update(self.model.state_dict(), img=batch["img"])
     return losses
 
 TrainStep.__call__ = watched_step
+
+from ppseg_repro.recipes.recipe import Recipe
+build = Recipe.build_model
+
+def built_unlike(self, pretrained=True):
+    # As on two kinds of card, whose generators differ.
+    model = build(self, pretrained)
+    model.head.bias.set_value(np.full([1], float(rank), np.float32))
+    return model
+
+Recipe.build_model = built_unlike
 for flags in (["--save_dir", "run"], ["--save_dir", "again", "--resume_model", "run/iter_2"]):
     assert run_command("train", sys.argv[1:] + flags) == 0
 np.savez(f"rank_{rank}.npz", **{name: tensor.numpy() for name, tensor in seen.items()})

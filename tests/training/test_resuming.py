@@ -3,7 +3,6 @@
 import contextlib
 import errno
 import os
-import resource
 import shutil
 import signal
 import subprocess
@@ -11,6 +10,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 from PIL import Image
 
@@ -112,7 +112,7 @@ def test_a_killed_run_takes_its_workers_along_and_resumes(shop):
     shop.assert_same_run("whole", "run", last=60)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_whole_group_saves_and_stops(shop, number):
     schedule = {"type": "StepDecay", "learning_rate": 0.01, "step_size": 4}
     shop.configure(save_interval=10**6, lr_scheduler=schedule)
@@ -129,16 +129,40 @@ def test_a_signal_to_the_whole_group_saves_and_stops(shop, number):
     shop.assert_same_run("whole", "run", last)
 
 
-def test_a_full_disk_leaves_only_whole_checkpoints(shop):
+def test_a_run_whose_terminal_is_gone_still_saves(shop):
+    with training(shop, "--iters", 10**6, "--save_interval", 10**6) as process:
+        wait_for_line(process, "[TRAIN]")
+        process.stdout.close()
+        os.killpg(process.pid, signal.SIGHUP)
+        process.wait(timeout=60)
+    assert len(list(Path("run").glob("iter_*/model.pdopt"))) == 1
+
+
+def test_a_killed_worker_gives_one_message_and_a_checkpoint(shop):
+    with training(shop, "--iters", 10**6, "--save_interval", 10**6) as process:
+        wait_for_line(process, "[TRAIN]")
+        psutil.Process(process.pid).children()[-1].kill()
+        output = process.communicate(timeout=60)[0]
+    assert process.returncode == 1 and "Lower --num_workers" in output, output
+    assert "Traceback" not in output and list(Path("run").glob("iter_*/model.pdopt"))
+
+
+@pytest.mark.parametrize("file", ["model.pdopt", "model.pdparams", "state.json"])
+@pytest.mark.parametrize("resumed", ["run", "run/iter_4"])
+def test_a_run_with_a_truncated_newest_checkpoint_goes_on_from_the_one_before(shop, file, resumed):
+    shop.train("whole")
+    shutil.copytree("whole", "run")
+    path = Path("run/iter_6", file)
+    path.write_bytes(path.read_bytes()[:99])
+    assert "Resuming run/iter_4" in shop.run("train", "--resume_model", resumed)
+    shop.assert_same_run("whole", "run")
+
+
+def test_a_full_disk_leaves_only_whole_checkpoints(shop, file_size_limit):
     shop.train("whole", "--no_vdl")
     shutil.copytree("whole/iter_2", "run/iter_2")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    largest = Path("run/iter_2/model.pdopt").stat().st_size
-    resource.setrlimit(resource.RLIMIT_FSIZE, (largest - 1, limits[1]))
-    try:
+    with file_size_limit(Path("run/iter_2/model.pdopt").stat().st_size - 1):
         message = shop.refusal("train", "--resume_model", "run", "--no_vdl")
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert os.strerror(errno.EFBIG) in message and "iter_4" in message
     assert shop.listing("run") == ["best_model", "config.yml", "iter_2"]
     shop.run("train", "--resume_model", "run")

@@ -11,7 +11,7 @@ from ppseg_repro.metrics.base import Curve
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.batches import Batches
 from ppseg_repro.training.dashboard import Dashboard
-from ppseg_repro.training.run_folder import locked
+from ppseg_repro.training.run_folder import RunFolder, locked
 from ppseg_repro.training.step import TrainStep
 from ppseg_repro.weights.files import read_state
 
@@ -46,7 +46,10 @@ def test_a_run_learns_and_keeps_the_model_that_validated_best(shop, stock):
 def test_only_unseen_validation_data_chooses_the_model(shop, monkeypatch, flags, kept):
     scores = iter([0.5, 0.9, 0.7])
     monkeypatch.setattr("ppseg_repro.training.validation.headline", lambda _: {"f1": next(scores)})
-    test = [f"val_dataset.test_{kind}={path}" for kind, path in shop.data.items()]
+    test = [
+        f"val_dataset.test_{kind}={path}"
+        for kind, path in shop.write_pairs(Path("test"), size=(25, 25)).items()
+    ]
     shop.train("run", "--no_vdl", *flags, "--opts", *test)
     assert shop.state("run/best_model")["iter"] == kept
     assert shop.tensors("run/best_model").items() <= shop.tensors(f"run/iter_{kept}").items()
@@ -58,7 +61,7 @@ def test_the_layout_is_paddlesegs_and_the_saved_config_repeats_the_run(shop):
     assert shop.listing(run) == ["best_model", "config.yml", "iter_4", "iter_6", "vdlrecords.log"]
     assert shop.listing(run / "iter_6") == ["model.pdopt", "model.pdparams", "state.json"]
     loaded = paddle.load(str(run / "iter_6/model.pdparams"))
-    assert loaded.keys() == Recipe("tiny.yml").model.state_dict().keys()
+    assert loaded.keys() == Recipe("tiny.yml").build_model().state_dict().keys()
     shop.run("val", "-c", run / "config.yml", "--model_path", run)
     assert metrics(run / "val")["f1"] == shop.state(run / "best_model")["scores"]["f1"]
     shop.write_config((run / "config.yml").read_text())
@@ -169,7 +172,7 @@ def test_the_curve_has_the_pages_thresholds_and_does_not_fall_to_the_origin(shop
     thresholds = np.arange(256) / 255
     found = thresholds < 0.8
     curve = Curve(thresholds, (0.2 + thresholds) * found, (1 - thresholds) * found)
-    Dashboard(Path()).add_curve("Evaluate", curve, 1)
+    Dashboard(RunFolder(Path(), None, None)).add_curve("Evaluate", curve, 1)
     points = shop.records(".")["Evaluate/precision_recall"][0].pr_curve
     assert len(points.recall) == 100 and min(points.precision) > 0.2
     assert (points.precision[49], points.recall[49]) == pytest.approx((0.7, 0.5))

@@ -26,6 +26,7 @@ KEEP_ALL = np.empty(0, np.uint16)
 
 
 def identity(channels: int) -> np.ndarray:
+    """The scale and shift that change nothing."""
     affine = np.zeros((2, channels), np.float32)
     affine[0] = 1
     return affine
@@ -62,6 +63,7 @@ def activate(
 
 @kernel
 def add(a: np.ndarray, b: np.ndarray, total: np.ndarray) -> None:
+    """The sum of two arrays of one shape."""
     for step in prange(a.size // LANES):
         at = step * LANES
         store(address(total) + at, load(address(a) + at) + load(address(b) + at))

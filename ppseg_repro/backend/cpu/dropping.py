@@ -11,11 +11,12 @@ from ppseg_repro.backend.cpu import runtime
 from ppseg_repro.backend.cpu.activation import KEEP_ALL
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import array_of
-from ppseg_repro.models.dropblock import DropBlock
+from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.runtime import cached_jit
 
 
 def supported(regulariser: nn.Layer | None) -> bool:
+    """Whether `draw` knows this regulariser."""
     if regulariser is None or type(regulariser) is DropBlock:
         return True
     if type(regulariser) is nn.Dropout:

@@ -51,6 +51,7 @@ def _gradients(
 
 
 def project(weight: np.ndarray, bias: np.ndarray, x: np.ndarray) -> Operation:
+    """A 1x1 convolution from N x H x W x C maps to a few contiguous planes."""
     images, height, width, channels = x.shape
     filters = np.zeros((len(weight), channels), np.float32)
     filters[:, : weight.shape[1]] = weight[:, :, 0, 0]

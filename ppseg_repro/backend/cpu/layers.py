@@ -22,7 +22,7 @@ from ppseg_repro.backend.cpu.onednn import Direct, Geometry
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import array_of, is_view, run, storage_of, view
 from ppseg_repro.backend.cpu.winograd import Winograd
-from ppseg_repro.models.cbam import CBAM
+from ppseg_repro.models.blocks.cbam import CBAM
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize
 
 NARROW = 8

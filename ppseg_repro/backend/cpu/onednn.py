@@ -33,6 +33,7 @@ class _Argument(ctypes.Structure):
 
 @cache
 def library() -> ctypes.CDLL | None:
+    """The oneDNN that Paddle's wheel brings, if it does."""
     try:
         loaded = ctypes.CDLL(str(LIBRARY))
     except OSError:
@@ -44,6 +45,7 @@ def library() -> ctypes.CDLL | None:
 
 
 def version() -> str:
+    """oneDNN's version."""
     return ".".join(map(str, _function("version")()[:3]))
 
 

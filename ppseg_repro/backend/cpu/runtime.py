@@ -3,6 +3,7 @@
 import ctypes
 import math
 import threading
+from functools import cache
 from pathlib import Path
 
 import numba
@@ -10,36 +11,35 @@ import numpy as np
 
 from ppseg_repro.backend.cpu.simd import LANES
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 _threads = 1
 _local = threading.local()
 
 
 def set_threads(count: int) -> None:
+    """How many parts the kernels divide their work into."""
     global _threads
     _threads = count
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
 
 
-def join_openmp(library: Path) -> None:
-    """Makes Numba use this OpenMP library. Two pools of spinning threads starve each other."""
-    if library.exists():
-        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+@cache
+def join_openmp(path: Path) -> ctypes.CDLL | None:
+    """Starts Numba on this OpenMP library. Two pools of spinning threads starve each other."""
+    library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL) if path.exists() else None
+    priority = numba.config.THREADING_LAYER_PRIORITY
     numba.config.THREADING_LAYER_PRIORITY = ["omp", "tbb", "workqueue"]
+    numba.get_num_threads()
+    numba.config.THREADING_LAYER_PRIORITY = priority
+    return library
 
 
 def threads() -> int:
+    """What `set_threads` set."""
     return _threads
 
 
-def keep_freed_memory() -> None:
-    """Stops glibc from unmapping large blocks, which each step would then fault in again."""
-    libc = ctypes.CDLL(None)
-    libc.mallopt(_M_MMAP_MAX, 0)
-    libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
-
-
 def round_up(count: int, multiple: int = LANES) -> int:
+    """The next multiple, by default of a vector's length."""
     return -(-count // multiple) * multiple
 
 
@@ -63,11 +63,13 @@ def scratch(floats: int) -> np.ndarray:
 
 
 def aligned(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy, as float32 that starts on a cache line."""
     is_aligned = array.flags.c_contiguous and pointer(array) % (4 * LANES) == 0
     return array if is_aligned and array.dtype == np.float32 else copy(array)
 
 
 def copy(array: np.ndarray) -> np.ndarray:
+    """An aligned float32 copy."""
     result = empty(*array.shape)
     result[...] = array
     return result

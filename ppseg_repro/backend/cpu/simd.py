@@ -35,6 +35,8 @@ _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
 class VectorType(types.Type):
+    """Numba's type for LANES floats."""
+
     def __init__(self) -> None:
         super().__init__("Vector")
 
@@ -144,6 +146,7 @@ def address(_typing: Any, target: Any) -> Any:
 
 @_primitive(_vector, _vector)
 def splat(_builder: Any, value: Any) -> Any:
+    """A vector of one value."""
     return value
 
 
@@ -155,11 +158,13 @@ def fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 @_primitive(_vector, _address)
 def load(builder: Any, source: Any) -> Any:
+    """The vector at an address."""
     return builder.load(_vector_at(builder, source), align=4)
 
 
 @_primitive(types.none, _address, _vector)
 def store(builder: Any, target: Any, value: Any) -> None:
+    """Write a vector to an address."""
     builder.store(value, _vector_at(builder, target), align=4)
 
 
@@ -173,6 +178,7 @@ def prefetch(builder: Any, source: Any) -> None:
 
 @_primitive(_vector, _address, _index)
 def gather(builder: Any, first: Any, stride: Any) -> Any:
+    """A vector of floats that lie `stride` apart."""
     value = _VECTOR(None)
     for lane in range(LANES):
         element = builder.load(builder.gep(first, [builder.mul(stride, _INT64(lane))]))
@@ -182,6 +188,7 @@ def gather(builder: Any, first: Any, stride: Any) -> Any:
 
 @_primitive(types.none, _address, _index, _vector)
 def scatter(builder: Any, first: Any, stride: Any, value: Any) -> None:
+    """The reverse of `gather`."""
     for lane in range(LANES):
         element = builder.extract_element(value, _INT32(lane))
         builder.store(element, builder.gep(first, [builder.mul(stride, _INT64(lane))]))
@@ -202,6 +209,7 @@ def keep_lanes(builder: Any, bits: Any, value: Any) -> Any:
 
 @_primitive(_vector, _vector)
 def square_root(builder: Any, value: Any) -> Any:
+    """Of each lane."""
     return _llvm(builder, "sqrt", value)
 
 
@@ -221,6 +229,7 @@ def _first_lane(builder: Any, value: Any) -> Any:
 
 @inline
 def sum_of_lanes(value: Vector) -> float:
+    """One float."""
     for distance in (8, 4, 2, 1):
         value += _swap_lanes(value, distance)
     return _first_lane(value)
@@ -228,6 +237,7 @@ def sum_of_lanes(value: Vector) -> float:
 
 @inline
 def max_of_lanes(value: Vector) -> float:
+    """One float."""
     for distance in (8, 4, 2, 1):
         value = maximum(value, _swap_lanes(value, distance))
     return _first_lane(value)

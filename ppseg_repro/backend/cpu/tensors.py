@@ -68,6 +68,7 @@ class _Differentiable(PyLayer):
 
 
 def needs_gradient(tensors: Sequence[Tensor]) -> bool:
+    """Whether a backward pass may reach any of these."""
     return paddle.is_grad_enabled() and not all(tensor.stop_gradient for tensor in tensors)
 
 
@@ -114,6 +115,7 @@ def is_view(x: Tensor) -> bool:
 
 
 def storage_of(x: Tensor) -> Tensor:
+    """The N x H x W x C array behind a map, made if the map is not a view of one."""
     if is_view(x):
         return _storages[id(x)][0]
     channels = x.shape[1]

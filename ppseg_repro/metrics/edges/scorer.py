@@ -1,10 +1,7 @@
 """Scores a set of edge maps on all cores."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable
 from itertools import zip_longest
-from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,24 +10,27 @@ from numpy.typing import ArrayLike, NDArray
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.edge_truth import as_edge_truth
 from ppseg_repro.io.score_maps import check_same_size, check_score_map
-from ppseg_repro.metrics.base import Curve, Result, Truth
-from ppseg_repro.metrics.edges.checks import looks_dark_on_white, looks_thinned
+from ppseg_repro.metrics.base import Result, Truth
+from ppseg_repro.metrics.edges.checks import MapChecks
 from ppseg_repro.metrics.edges.counts import count_matches, thin_edges
-from ppseg_repro.metrics.edges.matlab_files import write_matlab_files
 from ppseg_repro.metrics.edges.protocol import EdgeProtocol
 from ppseg_repro.metrics.edges.scores import Point, best_point, curve_of, image_terms, score_terms
-from ppseg_repro.metrics.results import save_result
-from ppseg_repro.reports.curves import plot_pr_curves
-from ppseg_repro.reports.tables import PER_IMAGE_FILE, write_columns
-from ppseg_repro.runtime import usable_cores
+from ppseg_repro.runtime import OrderedPool
 
-MapAndTruth = tuple[NDArray[Any], NDArray[np.bool_]]
-
-_QUEUED_PER_WORKER = 4
+Counts = NDArray[np.int64]
 
 
 class EdgeScorer:
-    """The BSDS boundary benchmark. Images are counted in the background as they are added."""
+    """The BSDS boundary benchmark ([Arbeláez et al. 2011](https://doi.org/10.1109/TPAMI.2010.161)).
+
+    Images are counted in the background as they are added.
+
+    Args:
+        nms: Whether the maps are thinned by non-maximum suppression first.
+        max_dist: The tolerance, as a share of the diagonal.
+        thresholds: How many evenly spaced thresholds are scored.
+        workers: Threads. By default, one a core.
+    """
 
     key: ClassVar[str] = "ods"
     logged: ClassVar[tuple[str, ...]] = ("ods", "ois", "ap")
@@ -45,34 +45,37 @@ class EdgeScorer:
         if workers is not None and workers < 1:
             raise UserError(f"workers is {workers}, but must be at least 1.")
         self.protocol = EdgeProtocol(nms, max_dist, thresholds)
-        self._workers = workers or usable_cores()
-        self._pool: ThreadPoolExecutor | None = None
-        self._queued: deque[tuple[str, Future[NDArray[np.int64]]]] = deque()
+        self._pool: OrderedPool[tuple[str, Counts]] = OrderedPool(workers)
         self._names: list[str] = []
-        self._counts: list[NDArray[np.int64]] = []
+        self._counts: list[Counts] = []
 
     def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
         """Count an H×W map against annotators×H×W (or H×W) boundaries, however odd it looks."""
-        edge_map = check_score_map(prediction, name).copy()  # The caller may reuse its buffer.
-        boundaries = as_edge_truth(truth.label, f"the truth of {name}")
-        check_same_size(edge_map.shape, boundaries.shape[1:], name, "its truth")
-        self.protocol.check_size(boundaries, f"the truth of {name}")
-        self.add_lazily(name, lambda: (edge_map, boundaries))
+        edge_map, boundaries = self._checked(name, prediction, truth)
+        edge_map = edge_map.copy()  # The caller may reuse its buffer.
+        for counted in self._pool.submit(
+            lambda: (name, count_matches(edge_map, boundaries, self.protocol))
+        ):
+            self.record(*counted)
 
-    def add_lazily(self, name: str, load: Callable[[], MapAndTruth]) -> None:
-        """Have a worker call `load` for a checked map and truth. Its error comes up later."""
-        self._pool = self._pool or ThreadPoolExecutor(self._workers)
-        counting = self._pool.submit(lambda: count_matches(*load(), self.protocol))
-        self._queued.append((name, counting))
-        self._collect(leave=self._workers * _QUEUED_PER_WORKER)
+    def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Counts:
+        """One image's thresholds×4 counts, in the caller's thread."""
+        return count_matches(*self._checked(name, prediction, truth), self.protocol)
+
+    def record(self, name: str, measurement: Counts) -> None:
+        """Keep what `measure` gave."""
+        self._names.append(name)
+        self._counts.append(measurement)
 
     def result(self) -> Result:
-        self._collect(leave=0)
-        self._stop_workers()
+        """ODS, OIS, AP and R50 of the images added so far."""
+        for counted in self._pool.drain():
+            self.record(*counted)
         if not self._names:
             raise UserError("There are no edge maps to score.")
         counts = np.stack(self._counts)
         scores = score_terms(image_terms(counts).sum(axis=0))
+        best = [best_point(curve_of(each)) for each in counts]
         return Result(
             metric="EdgeScorer",
             scores=scores,
@@ -81,42 +84,32 @@ class EdgeScorer:
             counts=counts,
             threshold=scores["ods_threshold"],
             curve=curve_of(counts.sum(axis=0)),
+            per_image=dict(zip(Point._fields, zip(*best, strict=True), strict=True)),
         )
-
-    def save(self, folder: Path) -> None:
-        save_edge_result(self.result(), folder)
 
     @staticmethod
     def summarise(counts: NDArray[Any]) -> dict[str, float]:
+        """The main scores of images×thresholds×4 counts."""
         return EdgeScorer.scores_of(image_terms(counts).sum(axis=0))
 
     terms = staticmethod(image_terms)
 
     @staticmethod
     def scores_of(pooled_terms: NDArray[Any]) -> dict[str, float]:
+        """The main scores, from the sum or the mean of `terms` over images."""
         scores = score_terms(pooled_terms)
         return {key: scores[key] for key in ("ods", "ois", "ap", "r50")}
 
-    @staticmethod
-    def binarise(prediction: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
-        return thin_edges(prediction, threshold)
+    binarise = staticmethod(thin_edges)
 
-    def _collect(self, leave: int) -> None:
-        """Wait for images in the order they came, so that no output depends on the workers."""
-        try:
-            while len(self._queued) > leave:
-                name, counting = self._queued[0]
-                self._counts.append(counting.result())
-                self._names.append(name)
-                self._queued.popleft()
-        except BaseException:
-            self._stop_workers()
-            raise
-
-    def _stop_workers(self) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-            self._pool = None
+    def _checked(
+        self, name: str, prediction: NDArray[Any], truth: Truth
+    ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+        edge_map = check_score_map(prediction, name)
+        boundaries = as_edge_truth(truth.label, f"the truth of {name}")
+        check_same_size(edge_map.shape, boundaries.shape[1:], name, "its truth")
+        self.protocol.check_size(boundaries, f"the truth of {name}")
+        return edge_map, boundaries
 
 
 def evaluate_edges(
@@ -125,51 +118,30 @@ def evaluate_edges(
     *,
     nms: bool | None = None,
     invert: bool | None = None,
+    transpose: bool | None = None,
     max_dist: float = 0.0075,
     thresholds: int = 99,
     workers: int | None = None,
 ) -> Result:
     """Score H×W maps against H×W or annotators×H×W boundaries; either may be a generator.
 
-    Maps are probabilities, or 8- or 16-bit levels. While `nms` is None, NMS is on and a map that
-    looks already thinned is refused; while `invert` is None, so is one that looks dark on white.
+    Maps are probabilities, or 8- or 16-bit levels. The keywords are `eval_bsds`'s flags, with its
+    checks: while `nms`, `invert` or `transpose` is None, a map that raises the question is refused.
     """
     scorer = EdgeScorer(nms is not False, max_dist, thresholds, workers)
-    peaks = []
+    checks, peaks = MapChecks(nms, invert, transpose), []
     for index, (stored, truth) in enumerate(zip_longest(maps, truths)):
         if stored is None or truth is None:
             raise UserError(f"There is no {'map' if stored is None else 'truth'} number {index}.")
         name = f"map {index}"
         edge_map = check_score_map(stored, name)
+        boundaries = as_edge_truth(truth, f"the truth of {name}")
         peaks.append(edge_map.max())
-        if invert is None and looks_dark_on_white(edge_map):
-            raise UserError(f"{name} looks dark on white. Pass invert=True, or invert=False.")
-        edge_map = 1 - edge_map if invert else edge_map
-        if nms is None and looks_thinned(edge_map):
-            raise UserError(f"{name} looks already thinned. Pass nms=False, or nms=True.")
-        boundaries = np.asarray(truth)
-        scorer.add(name, edge_map, Truth(boundaries))
+        scorer.add(
+            name, checks.oriented(edge_map, boundaries, name, "its truth"), Truth(boundaries)
+        )
         if np.count_nonzero(boundaries) > boundaries.size / 2:
             raise UserError(f"The truth of {name} is mostly boundary. Its background must be 0.")
     if max(peaks, default=0) in (1 / 255, 1 / 65535):
         raise UserError("The maps hold only the grey levels 0 and 1. Give binary maps as booleans.")
     return scorer.result()
-
-
-def save_edge_result(
-    result: Result,
-    folder: str | Path,
-    label: str = "this run",
-    others: Mapping[str, Curve] | None = None,
-) -> None:
-    """Write metrics.json, MATLAB's files, a table, and a plot of this curve among `others`."""
-    folder = Path(folder)
-    best = [best_point(curve_of(counts)) for counts in result.counts]
-    write_matlab_files(result, best, folder)
-    columns = dict(zip(Point._fields, zip(*best, strict=True), strict=True))
-    write_columns(folder / PER_IMAGE_FILE, {"name": result.names, **columns})
-    curves = {**(others or {}), label: curve_of(result.counts.sum(axis=0))}
-    ranked = sorted(((best_point(curve).f, name) for name, curve in curves.items()), reverse=True)
-    labelled = {f"ODS {f:.3f}  {name}": curves[name] for f, name in ranked}
-    plot_pr_curves(labelled, folder / "pr_curve.png")
-    save_result(result, folder)  # Last, so that metrics.json stands for a complete folder.

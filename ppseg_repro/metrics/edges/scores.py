@@ -21,6 +21,7 @@ class Point(NamedTuple):
 
 
 def f_measure(recall: Any, precision: Any) -> Any:
+    """The harmonic mean, and 0 where both are."""
     return 2 * precision * recall / np.maximum(precision + recall, _EPSILON)
 
 

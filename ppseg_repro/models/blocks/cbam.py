@@ -39,6 +39,8 @@ class SpatialGate(nn.Layer):
 class CBAM(nn.Layer):
     """Scales N x C x H x W features by a gate on channels, then by a gate on pixels.
 
+    After [Woo et al. 2018](https://arxiv.org/abs/1807.06521).
+
     With `identity_start`, both gates start flat and are doubled, so that a new module passes
     pretrained features through unchanged.
     """

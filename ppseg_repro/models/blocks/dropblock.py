@@ -11,6 +11,8 @@ from ppseg_repro.errors import UserError
 class DropBlock(nn.Layer):
     """While training, zeroes blocks in each channel and rescales by the share that was kept.
 
+    After [Ghiasi et al. 2018](https://arxiv.org/abs/1810.12890), on N×C×H×W maps.
+
     Blocks lie wholly inside the map, and shrink to fit a map smaller than `block_size`. Their
     areas add up to `1 - keep_prob` of the tensor; as some overlap, slightly less is dropped.
     """

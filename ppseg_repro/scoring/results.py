@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,19 @@ import numpy as np
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import atomic_path, write_json
+from ppseg_repro.io.folders import COUNTS_FILE
 from ppseg_repro.io.images import reading
 from ppseg_repro.metrics.base import Curve, Result
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
-COUNTS_FILE = "counts.npz"
 
 
-def save_result(result: Result, folder: str | Path) -> None:
+def save_result(result: Result, folder: str | Path, files: Sequence[str] = ()) -> None:
+    """Write the two files. `files` lists the others of this result, for a later one to replace."""
     folder = Path(folder)
     arrays: dict[str, Any] = {"names": np.array(result.names, str), "counts": result.counts}
+    arrays["files"] = np.array(files, str)
     if result.curve is not None:
         arrays |= result.curve._asdict()
     summary = {

@@ -1,6 +1,5 @@
 """VGG16's five convolution blocks (Simonyan and Zisserman 2015), with ImageNet weights."""
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,21 +10,21 @@ from paddleseg.cvlibs import manager
 from ppseg_repro.errors import UserError
 from ppseg_repro.models.layers import ConvUnit, max_pool
 from ppseg_repro.weights.files import read_state
+from ppseg_repro.weights.sources import locate
 from ppseg_repro.weights.state import assign_state
 
 WIDTHS = (64, 128, 256, 512, 512)
 DEPTHS = (2, 2, 3, 3, 3)
 
-_REPOSITORY = "timm/vgg16.tv_in1k"
-_REVISION = "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f"
-_FILE = "model.safetensors"
-# Where the convolutions stand in that file's one sequence of convolutions, ReLUs and pools.
+# Where the convolutions stand in the ImageNet file's one sequence of convolutions, ReLUs and pools.
 _TORCHVISION_POSITIONS = (0, 2, 5, 7, 10, 12, 14, 17, 19, 21, 24, 26, 28)
 
 
 @manager.BACKBONES.add_component
 class VGG16(nn.Layer):
-    """Returns each block's output, at strides 1, 2, 4, 8 and 16.
+    """[VGG16](https://arxiv.org/abs/1409.1556)'s five blocks.
+
+    From N×C×H×W it returns each block's output, at strides 1, 2, 4, 8 and 16, sizes rounded up.
 
     Args:
         pretrained: "imagenet", or the path of a copy of that file. These weights expect RGB,
@@ -47,6 +46,7 @@ class VGG16(nn.Layer):
         if pretrained is not None and (in_channels, *widths) != (3, *WIDTHS):
             raise UserError("ImageNet weights fit only VGG16's own widths and 3 input channels.")
         self.feat_channels = list(widths)
+        self.feat_strides, self.size_multiple = [1, 2, 4, 8, 16], 1
         for index, (width, depth) in enumerate(zip(widths, DEPTHS, strict=True)):
             block = _block(in_channels, width, depth, pooled=index > 0)
             for parameter in block.parameters():
@@ -54,7 +54,9 @@ class VGG16(nn.Layer):
             self.add_sublayer(f"block{index + 1}", block)
             in_channels = width
         if pretrained is not None:
-            self._load_torchvision(fetch_imagenet() if pretrained == "imagenet" else pretrained)
+            self._load_torchvision(
+                locate("vgg16_imagenet" if pretrained == "imagenet" else pretrained)
+            )
 
     def forward(self, x: Tensor) -> list[Tensor]:
         features = []
@@ -78,20 +80,3 @@ def _block(in_channels: int, width: int, depth: int, pooled: bool) -> nn.Sequent
     inputs = [in_channels] + [width] * (depth - 1)
     units = [ConvUnit(channels, width, KaimingNormal()) for channels in inputs]
     return nn.Sequential(max_pool(), *units) if pooled else nn.Sequential(*units)
-
-
-def fetch_imagenet() -> Path:
-    """The ImageNet weights, from Hugging Face's cache or else from its hub (553 MB)."""
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # Read when the library is imported.
-    import huggingface_hub
-
-    try:
-        return Path(
-            huggingface_hub.hf_hub_download(_REPOSITORY, _FILE, revision=_REVISION, token=False)
-        )
-    except Exception as error:  # Each version of the library raises its own HTTP client's errors.
-        raise UserError(
-            f"Could not fetch VGG16's ImageNet weights ({type(error).__name__}). Download "
-            f"https://huggingface.co/{_REPOSITORY}/resolve/{_REVISION}/{_FILE} and give its path "
-            "as the backbone's `pretrained`, or set HF_ENDPOINT to a mirror."
-        ) from error

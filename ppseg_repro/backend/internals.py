@@ -1,0 +1,58 @@
+"""What Paddle has no public call for, and where its versions differ."""
+
+import importlib.util
+from contextlib import AbstractContextManager
+from pathlib import Path
+
+import paddle
+from paddle import Tensor, nn
+
+from ppseg_repro.errors import UserError
+
+PADDLE_VERSION: str = paddle.__version__
+
+
+def onnx_obstacle() -> str | None:
+    """Why ONNX cannot be written in this environment, if it cannot."""
+    if PADDLE_VERSION.startswith("2."):
+        return "Writing ONNX needs Paddle 3; its CPU build will do."
+    if importlib.util.find_spec("paddle2onnx") is None:
+        return "Writing ONNX needs paddle2onnx. Install this package with its [onnx] extra."
+    return None
+
+
+def saved_program(prefix: Path) -> tuple[Path, Path]:
+    """The program and the parameters that `paddle.jit.save` wrote, if they are whole.
+
+    Paddle 3 writes the program as JSON, and Paddle 2 as a protocol buffer. Neither notices a
+    failed write.
+    """
+    try:
+        paddle.jit.load(str(prefix))
+    except Exception as error:  # Each of its readers has its own errors.
+        raise UserError(
+            f"The model could not be written whole to {prefix.parent}. Is the disk full?"
+        ) from error
+    program = prefix.with_suffix(".json" if prefix.with_suffix(".json").exists() else ".pdmodel")
+    return program, prefix.with_suffix(".pdiparams")
+
+
+def schedule_of(optimizer: paddle.optimizer.Optimizer) -> paddle.optimizer.lr.LRScheduler:
+    """The optimiser's learning rate schedule."""
+    return optimizer._learning_rate
+
+
+def running_statistics(model: nn.Layer) -> list[Tensor]:
+    """The means and variances that batch norm keeps."""
+    named = model.named_parameters()
+    return [tensor for name, tensor in named if name.endswith(("._mean", "._variance"))]
+
+
+def reusable_names() -> AbstractContextManager[None]:
+    """Some of PaddleSeg's backbones fix their parameters' names, which Paddle allows only once."""
+    return paddle.utils.unique_name.guard(paddle.base.unique_name.generator)
+
+
+def set_math_threads(count: int) -> None:
+    """The threads of Paddle's own CPU kernels."""
+    paddle.base.core.set_num_threads(count)

@@ -1,0 +1,62 @@
+"""Tunes the whole process for a command. The library itself leaves its host alone."""
+
+import ctypes
+import gc
+import importlib
+import os
+import sys
+import warnings
+from types import ModuleType
+from typing import Any
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_IDLE_WARNINGS = (
+    "No ccache found",  # Nothing here compiles C++.
+    r"\s*Non compatible API",  # For PyTorch users, whenever Paddle's own `max` is called.
+    "Value do not have 'place' interface",  # From Paddle's own operators, in an export.
+    "When training, we now always track global mean",
+)
+
+
+def prepare_for_paddle() -> None:
+    """Call this before anything imports PaddleSeg."""
+    for message in _IDLE_WARNINGS:
+        warnings.filterwarnings("ignore", message)
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    _keep_freed_memory()
+    if "paddleseg" not in sys.modules and "sklearn" not in sys.modules:
+        _import_paddleseg_quickly()
+    import cv2
+
+    cv2.setNumThreads(1)  # Its pool would compete with the model's, and does not survive a fork.
+
+
+def _keep_freed_memory() -> None:
+    """Stop glibc from unmapping large blocks, which each step would then fault in again."""
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_MAX, 0)
+        libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def _import_paddleseg_quickly() -> None:
+    gc.disable()  # The collector would walk the new modules again and again, and once more at exit.
+    # For one function PaddleSeg imports scikit-learn, with pandas: half of its start-up.
+    stand_ins = {name: _ImportedOnUse(name) for name in ("sklearn", "sklearn.metrics")}
+    vars(stand_ins["sklearn"])["metrics"] = stand_ins["sklearn.metrics"]
+    sys.modules.update(stand_ins)
+    try:
+        importlib.import_module("paddleseg")
+        importlib.import_module("ppseg_repro.backend.device")
+    finally:
+        for name in stand_ins:
+            del sys.modules[name]
+        gc.freeze()
+        gc.enable()
+
+
+class _ImportedOnUse(ModuleType):
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return getattr(importlib.import_module(self.__name__), name)

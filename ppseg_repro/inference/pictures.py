@@ -1,0 +1,138 @@
+"""The pictures that `predict` writes."""
+
+import io
+import json
+import zlib
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, PngImagePlugin
+
+from ppseg_repro.errors import UserError
+from ppseg_repro.inference.predictor import ModelInput, Predictor
+from ppseg_repro.inference.tiles import Floats
+from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.folders import LEGEND, Files
+from ppseg_repro.io.images import colour_profile, decode, reading
+from ppseg_repro.io.ownership import CLASSES_KEY, PREDICTION_MARK, is_prediction, refuse_foreign
+from ppseg_repro.io.photos import Photo, as_bytes, channels_of, colours_and_alpha
+from ppseg_repro.reports.pictures import class_colours, cut_out, legend, overlay, quantise
+
+_COLOUR_SPACE = slice(16, 20)
+"""Where an ICC profile says what it describes."""
+
+
+class Job(NamedTuple):
+    """One photo on its way through the model."""
+
+    name: str
+    path: Path
+    photo: Photo
+    white_level: int | None
+    model_input: ModelInput
+
+
+class PictureWriter:
+    """Writes `<name>.png` into `folder`, and each of `extras` into a subfolder of it."""
+
+    def __init__(self, folder: Path, extras: Collection[str] = (), bits: int = 8) -> None:
+        self.folder, self.extras, self.bits = folder, extras, bits
+        self._thread = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
+
+    def check(self, photos: Files) -> None:
+        """Refuse to replace anything but earlier predictions, or to mix maps in with photos."""
+        outputs = [self._path(kind, name) for kind in {"", *self.extras} for name in photos]
+        inputs = {path.resolve() for path in photos.values()}
+        if len(set(outputs)) < len(outputs):
+            raise UserError(f"A subfolder of the photos has the name of --also {min(self.extras)}.")
+        homes = {
+            home.resolve()
+            for path in photos.values()
+            for home in (path.parent, path.resolve().parent)
+        }
+        shared = homes & {folder.resolve() for folder in {path.parent for path in outputs}}
+        if shared and (len(photos) > 1 or inputs & {path.resolve() for path in outputs}):
+            raise UserError(f"{min(shared)} holds the input photos. Choose another --save_dir.")
+        refuse_foreign([*outputs, self._path("overlay", LEGEND)], is_prediction, "predict")
+
+    def write(
+        self, predictor: Predictor, jobs: Sequence[Job], maps: Sequence[Floats], at_once: bool
+    ) -> None:
+        """Draw these photos' pictures, and start to save them. `at_once` waits for that."""
+        pictures = {
+            self._path(kind, job.name): picture
+            for job, scores in zip(jobs, maps, strict=True)
+            for kind, picture in self._pictures(predictor, job, scores).items()
+        }
+        if predictor.class_names and "overlay" in self.extras and not self._writing:
+            pictures[self._path("overlay", LEGEND)] = legend(predictor.class_names)
+        self._wait()
+        self._writing = self._thread.submit(_save, pictures, predictor.class_names)
+        if at_once:
+            self._wait()
+
+    def close(self) -> None:
+        """Wait until all is saved."""
+        with self._thread:
+            self._wait()
+
+    def _wait(self) -> None:
+        if self._writing:
+            self._writing.result()
+
+    def _path(self, kind: str, name: str) -> Path:
+        return self.folder / kind / f"{name}.png"
+
+    def _pictures(self, predictor: Predictor, job: Job, scores: Floats) -> dict[str, Image.Image]:
+        binary = scores.ndim == 2
+        needs_mask = not binary or {"mask", "overlay"}.intersection(self.extras)
+        mask = predictor.mask(scores) if needs_mask else scores
+        pictures = {"": Image.fromarray(quantise(scores, self.bits) if binary else mask)}
+        if not binary:
+            pictures[""].putpalette(class_colours().tobytes())
+        if "mask" in self.extras:
+            pictures["mask"] = Image.fromarray(quantise(mask) if binary else mask)
+        if "overlay" in self.extras:
+            pictures["overlay"] = Image.fromarray(overlay(as_bytes(job.photo), mask))
+            if (profile := colour_profile(job.path) or b"")[_COLOUR_SPACE] == b"RGB ":
+                pictures["overlay"].info["icc_profile"] = profile
+        if "cutout" in self.extras:
+            pictures["cutout"] = _cut_out(job, scores if binary else 1 - scores[0])
+        return pictures
+
+
+def _cut_out(job: Job, opacity: Floats) -> Image.Image:
+    """From the file's own colours, which the model saw laid over white."""
+    image, profile = decode(job.path), colour_profile(job.path) or b""
+    space = profile[_COLOUR_SPACE]
+    if space == b"CMYK" and isinstance(image, Image.Image) and image.mode == "CMYK":
+        image = _in_srgb(image, profile, job.path)  # A PNG cannot hold CMYK.
+    colours, alpha = colours_and_alpha(channels_of(image, job.path), job.path, job.white_level)
+    opacity = opacity if alpha is None else opacity * (alpha / np.float32(255))
+    is_grey = space == b"GRAY" and (colours == colours[..., :1]).all()
+    picture = Image.fromarray(cut_out(as_bytes(colours[..., :1] if is_grey else colours), opacity))
+    if is_grey or space == b"RGB ":
+        picture.info["icc_profile"] = profile
+    return picture
+
+
+def _in_srgb(image: Image.Image, profile: bytes, path: Path) -> Image.Image:
+    from PIL import ImageCms
+
+    with reading(path, "a photo with a colour profile"):
+        ends = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
+        return ImageCms.profileToProfile(image, *ends, outputMode="RGB") or image
+
+
+def _save(pictures: dict[Path, Image.Image], class_names: Sequence[str] | None) -> None:
+    header = PngImagePlugin.PngInfo()
+    header.add_text(*PREDICTION_MARK)
+    if class_names:
+        header.add_text(CLASSES_KEY, json.dumps(class_names))
+    for path, picture in pictures.items():
+        with atomic_path(path) as temporary:
+            picture.save(temporary, pnginfo=header, compress_level=1, compress_type=zlib.Z_RLE)

@@ -1,0 +1,1 @@
+"""Encoders: each returns a list of feature maps, from the finest to the coarsest."""

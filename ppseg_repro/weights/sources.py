@@ -1,0 +1,107 @@
+"""Where weights come from: shipped files, runs, the table of pretrained ones, and addresses."""
+
+import tarfile
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from ppseg_repro.errors import UserError, explained
+from ppseg_repro.io.atomic import atomic_path
+from ppseg_repro.io.downloads import fetch
+from ppseg_repro.io.samples import file_digest
+from ppseg_repro.log import log
+from ppseg_repro.paths import WEIGHTS, cache_path
+from ppseg_repro.weights import checkpoints
+from ppseg_repro.weights.files import read_state
+
+
+class HubFile(NamedTuple):
+    """A file on the Hugging Face hub, at a fixed revision."""
+
+    repository: str
+    revision: str
+    file: str
+    sha256: str
+
+
+PRETRAINED = {
+    "vgg16_imagenet": HubFile(
+        "timm/vgg16.tv_in1k",
+        "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
+        "model.safetensors",
+        "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+    ),
+}
+"""Other people's weights that networks here start from."""
+
+
+def shipped_names() -> list[str]:
+    """The configs that come with trained weights."""
+    return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
+
+
+def shipped(name: str) -> Path:
+    """The weights file of one of `shipped_names`."""
+    return WEIGHTS / f"{name}.safetensors"
+
+
+def locate(name: str | Path) -> Path:
+    """The file meant by a path, a shipped or pretrained model's name, or an address."""
+    if str(name).startswith(("http://", "https://")):
+        return _from_address(str(name))
+    path = Path(str(name).replace("\\", "/")).expanduser()
+    if not path.exists() and str(path) in PRETRAINED:
+        return _from_hub(PRETRAINED[str(path)])
+    if not path.exists() and str(path) in shipped_names():
+        return shipped(str(path))
+    return checkpoints.weights_in(path)
+
+
+def _from_hub(source: HubFile) -> Path:
+    import huggingface_hub
+
+    repository, revision, file, sha256 = source
+    try:
+        path = Path(
+            huggingface_hub.hf_hub_download(repository, file, revision=revision, token=False)
+        )
+    except Exception as error:  # Each version of the library raises its own HTTP client's errors.
+        raise UserError(
+            f"Could not fetch {repository} ({type(error).__name__}). Download "
+            f"https://huggingface.co/{repository}/resolve/{revision}/{file} and give its path "
+            "as the backbone's `pretrained`, or set HF_ENDPOINT to a mirror."
+        ) from error
+    if file_digest(path).hex() != sha256:
+        raise UserError(f"{path.resolve()} does not have the SHA-256 {sha256}. Delete it.")
+    return path
+
+
+def _from_address(address: str) -> Path:
+    """PaddleSeg's own download would unpack an archive wherever its names point."""
+    url, _, sha256 = address.partition("#sha256=")
+    path = cache_path(address).with_suffix(".pdparams")
+    if path.is_file():
+        return path
+    log(f"Downloading {url}.")
+    advice = f"{url} could not be fetched. Download it, and give its .pdparams file's path"
+    with explained(advice), atomic_path(path) as temporary:
+        fetch(url, sha256 or None, temporary)
+        if not sha256:
+            log(f"To pin this file, end its address in #sha256={file_digest(temporary).hex()}.")
+        if urlsplit(url).path.endswith((".tar", ".tar.gz", ".tgz")):
+            temporary.write_bytes(_weights_member(temporary))
+        try:
+            read_state(temporary)  # A broken download must not be kept.
+        except UserError as error:
+            raise UserError(f"{url} holds no weights, or was cut short.") from error
+    return path
+
+
+def _weights_member(path: Path) -> bytes:
+    with tarfile.open(path) as archive:
+        for member in archive:
+            if Path(member.name).name == checkpoints.MODEL and (
+                file := archive.extractfile(member)
+            ):
+                return file.read()
+    raise FileNotFoundError(f"it holds no {checkpoints.MODEL}")
