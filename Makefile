@@ -10,13 +10,15 @@ DEMO := output/demo/$(shell date +%Y%m%d-%H%M%S)
 LOGDIR ?= output
 PORT ?= 8040
 
-.PHONY: help install demo board test lint benchmark peers
+.PHONY: help install demo board test lint docs lock benchmark peers
 
 help:
 	@echo "make demo       train on generated scenes, score them and draw pictures"
 	@echo "make board      show the runs under LOGDIR=$(LOGDIR) in VisualDL"
 	@echo "make test       run the tests (ARGS go to pytest)"
 	@echo "make lint       run ruff and mypy"
+	@echo "make docs       build the API reference into site/"
+	@echo "make lock       write constraints.txt with the newest versions that fit"
 	@echo "make benchmark  measure the speed beside the peers (ARGS=--help lists the options)"
 	@echo "make install    only set up $(VENV)"
 
@@ -27,8 +29,8 @@ $(BIN)/pip .venv-peers/bin/pip:
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 # A server has no libGL, which OpenCV's usual build needs; the headless build is the same without it.
-$(VENV)/.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/python -m pip install -e ".[$(PADDLE),onnx,dev]"
+$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install -c constraints.txt -e ".[$(PADDLE),onnx,dev]"
 	$(BIN)/python -c "import cv2" 2>/dev/null || $(BIN)/python -m pip install --force-reinstall \
 		--no-deps $$($(BIN)/python -m pip freeze | sed -n 's/^opencv-python==/opencv-python-headless==/p')
 	touch $@
@@ -37,14 +39,14 @@ demo: install
 	$(BIN)/python tools/train.py -c configs/quick_start.yml --save_dir $(DEMO) $(ARGS)
 	$(BIN)/python -c "from ppseg_repro.data.scenes import GeneratedScenes; \
 		GeneratedScenes(mode='test').write('$(DEMO)/scenes')"
-	$(BIN)/python tools/predict.py -c configs/quick_start.yml --model_path $(DEMO)/best_model \
+	$(BIN)/python tools/predict.py --model_path $(DEMO)/best_model \
 		--image_path $(DEMO)/scenes/images --save_dir $(DEMO)/edges --also mask overlay
 	$(BIN)/python tools/eval_bsds.py --pred $(DEMO)/edges --gt $(DEMO)/scenes/truth --nms \
 		--save_dir $(DEMO)/scores
 	@echo "Pictures are in $(DEMO)/edges. 'make board' shows the training curves."
 
 board: install
-	$(BIN)/visualdl --logdir "$(LOGDIR)" --host 127.0.0.1 --port $(PORT) --disable-telemetry
+	$(BIN)/ppseg-repro board --logdir "$(LOGDIR)" --port $(PORT)
 
 test: install
 	$(BIN)/python -m pytest $(ARGS)
@@ -53,6 +55,16 @@ lint: install
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+docs: install
+	$(BIN)/mkdocs build
+
+# Paddle is left out: the extras choose its build and its version.
+lock: | $(BIN)/pip
+	$(BIN)/python -m pip install uv
+	$(BIN)/uv pip compile pyproject.toml --extra cpu --extra onnx --extra dev --universal \
+		--python-version 3.10 --no-emit-package paddlepaddle --no-annotate --upgrade --quiet \
+		--system-certs --custom-compile-command "make lock" --output-file constraints.txt
 
 benchmark: install
 	$(BIN)/python -m benchmarks $(ARGS)

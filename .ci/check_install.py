@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ppseg_repro.cli.main import COMMANDS
-from ppseg_repro.paths import CONFIGS, WEIGHTS
+from ppseg_repro.paths import CONFIGS, RESULTS, WEIGHTS
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
@@ -44,8 +44,8 @@ def folder_of(name, mask):
 
 
 def bundles():
-    """Configs and weights come with the package."""
-    for bundled in (CONFIGS, WEIGHTS):
+    """Configs, records and weights come with the package."""
+    for bundled in (CONFIGS, RESULTS, WEIGHTS):
         assert bundled.is_relative_to(sys.prefix), bundled
         source = CHECKOUT / bundled.name
         names = [{path.relative_to(top) for path in top.rglob("*.*")} for top in (bundled, source)]
