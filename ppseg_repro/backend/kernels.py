@@ -29,10 +29,10 @@ def describe() -> str:
 
 def set_threads(count: int) -> None:
     """Paddle, oneDNN and Numba share one pool of OpenMP threads."""
-    set_math_threads(count)
     if available():
         runtime.join_openmp(_OPENMP)
         runtime.set_threads(count)
+    set_math_threads(count)  # Last, as Numba's start resets the pool's size.
 
 
 @contextmanager
