@@ -17,9 +17,10 @@ STOCK = Goal("`predict.py` on a folder against stock Paddle", "×", at_least=4)
 ON_GPU = Goal("`predict.py` on a folder", " photos a second")
 METHOD = """\
 The whole command, start-up included, on BSDS500's test photos resized to the size shown, with
-the shipped weights, or untrained ones where marked. Stock Paddle (`--stock_kernels`) is run on a
-sample, the first few photos; the rest are counted at the mean interval between its output files.
-The difference is the largest in any pixel of the sample's 8-bit maps, where one level is 0.0039."""
+the shipped weights, or untrained ones where marked, and `--own_scale`. Stock Paddle
+(`--stock_kernels`) is run on a sample, the first few photos; the rest are counted at the mean
+interval between its output files. The difference is the largest in any pixel of the sample's
+8-bit maps, where one level is 0.0039."""
 
 
 class Job(NamedTuple):
@@ -62,7 +63,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
 
     def predict(count: int, *flags: str) -> tuple[Cost, list[Path]]:
         folder, maps = inputs.link(photos, count, bench.folder()), bench.folder()
-        model = ["-c", job.config, "--model_path", weights]
+        model = ["-c", job.config, "--model_path", weights, "--own_scale"]
         device = ["--device", bench.device, "--threads", bench.threads, *flags]
         run = bench.tool("predict", *model, *device, "--image_path", folder, "--save_dir", maps)
         return run.cost, inputs.files(maps)

@@ -90,7 +90,7 @@ def test_agrees_with_the_predictor_at_any_size(config, disturb, tmp_path):
     runtimes = [runtime(tmp_path / "导出 1") for runtime in RUNTIMES]
     for size in SIZES:
         expected = np.stack([predictor(photo) for photo in photos(size)])
-        assert np.ptp(expected) > 0.003
+        assert np.ptp(expected) > 2e-4  # Ten times the tolerance: a flat map would prove nothing.
         for run in runtimes:
             scores = run(as_batch(photos(size)))
             found = scores[:, 1] if scores.shape[1] == 2 else scores
