@@ -1,6 +1,7 @@
 """The predictor as one Paddle layer, which can be exported: from raw pixels to probabilities."""
 
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 import paddle
@@ -24,8 +25,11 @@ class TensorMaps:
 
     def rescale(self, x: Tensor, factor: float) -> Tensor:
         """In double precision, so that sizes round as they do in the predictor."""
-        exact, half = (paddle.assign(np.array([each], np.float64)) for each in (factor, 0.5))
-        size = (paddle.shape(x)[2:].astype("float64") * exact + half).astype("int32")
+        # A program of Paddle 2 holds no float64 constants, so the factor enters as two integers.
+        ratio = Fraction(factor).limit_denominator(10**9).as_integer_ratio()
+        above, below = (paddle.assign(np.array([n], np.int64)).astype("float64") for n in ratio)
+        sides = paddle.shape(x)[2:].astype("float64") * (above / below)
+        size = (sides + paddle.full([1], 0.5, "float64")).astype("int32")
         return self.resize(x, paddle.maximum(size, paddle.ones_like(size)))
 
     def flip(self, x: Tensor, axes: Sequence[int]) -> Tensor:

@@ -7,6 +7,7 @@ import paddle
 import pytest
 from paddleseg.models import U2Net, U2Netp
 
+import ppseg_repro
 from ppseg_repro.cli.main import run_command
 from ppseg_repro.errors import UserError
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
@@ -57,7 +58,7 @@ def test_the_command_converts_a_pth_file(small_state, tmp_path, capsys):
     torch.save(tensors, tmp_path / "u2netp.pth", _use_new_zipfile_serialization=False)
     argv = [str(tmp_path / "u2netp.pth"), "--save_path", str(tmp_path / "u2netp.safetensors")]
     assert run_command("import_u2net", argv) == 0
-    assert "u2netp_duts" in capsys.readouterr().out
+    assert ppseg_repro.load_model(model_path=argv[-1])(np.ones((9, 8, 3), np.uint8)).shape == (9, 8)
     converted = read_state(tmp_path / "u2netp.safetensors")
     for theirs, ours in authors_names().items():
         np.testing.assert_array_equal(converted[ours], small_state[theirs])
