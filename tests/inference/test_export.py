@@ -41,6 +41,7 @@ SIZES = [(32, 48), (45, 35), (4, 3)]
 def trained(config, opts, folder, disturb):
     """The arguments that name a model with weights, and its predictor."""
     recipe, argv = Recipe(config, opts), ["-c", config, *["--opts", *opts] * bool(opts)]
+    paddle.seed(0)
     model = disturb(recipe.build_model(pretrained=False))
     if model.parameters():
         save_safetensors(model, folder / "model.safetensors", {"threshold": 0.3}, half=False)
@@ -90,7 +91,8 @@ def test_agrees_with_the_predictor_at_any_size(config, disturb, tmp_path):
     runtimes = [runtime(tmp_path / "导出 1") for runtime in RUNTIMES]
     for size in SIZES:
         expected = np.stack([predictor(photo) for photo in photos(size)])
-        assert np.ptp(expected) > 2e-4  # Ten times the tolerance: a flat map would prove nothing.
+        # A flat map would prove nothing, but the last size is below some backbones' first stride.
+        assert np.ptp(expected) > 0.003 or size == SIZES[-1]
         for run in runtimes:
             scores = run(as_batch(photos(size)))
             found = scores[:, 1] if scores.shape[1] == 2 else scores

@@ -34,8 +34,9 @@ def test_every_run_is_recorded_with_its_config_as_it_stands(study):
             assert run.record["config"] == load_settings(find_config(arm.config, STUDIES), opts)
 
 
-def test_the_results_page_is_what_the_records_give(tmp_path):
+def test_the_results_page_is_what_the_records_give(tmp_path, monkeypatch):
     results = shutil.copytree(ROOT / "results", tmp_path / "results")
+    monkeypatch.setattr("ppseg_repro.studies.page.RESULTS", results.resolve())
     write_results_page(ALL, results, tmp_path / "docs/results.md")
     assert (tmp_path / "docs/results.md").read_text() == (ROOT / "docs/results.md").read_text()
 
