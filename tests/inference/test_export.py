@@ -91,8 +91,8 @@ def test_agrees_with_the_predictor_at_any_size(config, disturb, tmp_path):
     runtimes = [runtime(tmp_path / "导出 1") for runtime in RUNTIMES]
     for size in SIZES:
         expected = np.stack([predictor(photo) for photo in photos(size)])
-        # A flat map would prove nothing, but the last size is below some backbones' first stride.
-        assert np.ptp(expected) > 0.003 or size == SIZES[-1]
+        # A flat map would prove nothing, but the last size is below MobileNet's first stride.
+        assert np.ptp(expected) > 0.005 or (config, size) == ("hed_bsds", SIZES[-1])
         for run in runtimes:
             scores = run(as_batch(photos(size)))
             found = scores[:, 1] if scores.shape[1] == 2 else scores
