@@ -18,7 +18,11 @@ def data_root() -> Path:
     return Path(os.environ.get("PPSEG_REPRO_DATA") or "data").expanduser()
 
 
+def pretrained_folder() -> Path:
+    """Where PaddleSeg keeps the weights that it downloads."""
+    return Path(os.environ.get("SEG_HOME") or "~/.paddleseg").expanduser() / "pretrained_model"
+
+
 def cache_path(address: str) -> Path:
-    """A place of its own for what is downloaded from `address`, among PaddleSeg's downloads."""
-    home = Path(os.environ.get("SEG_HOME") or "~/.paddleseg").expanduser()
-    return home / "pretrained_model" / hashlib.sha256(address.encode()).hexdigest()[:16]
+    """A place of its own for what is downloaded from `address`."""
+    return pretrained_folder() / hashlib.sha256(address.encode()).hexdigest()[:16]

@@ -168,3 +168,41 @@ def file_size_limit():
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
     return limit
+
+
+@pytest.fixture
+def tiny_encoder(tmp_path, monkeypatch):
+    """The settings of a four-block DINOv2 whose random weights lie in a folder."""
+    from safetensors.numpy import save_file
+
+    from ppseg_repro.models.encoders import dinov2
+
+    monkeypatch.setitem(dinov2.SIZES, "tiny", dinov2.Size(128, 4))
+    rng, folder = np.random.default_rng(0), tmp_path / "encoder"
+    state = {
+        name: rng.normal(0, 0.08, shape)
+        if len(shape) > 1 or name.endswith(".bias")
+        else rng.uniform(0.5, 1.5, shape)
+        for name, shape in dinov2._shapes(128, 4).items()
+    }
+    folder.mkdir()
+    save_file(
+        {name: each.astype(np.float32) for name, each in state.items()},
+        folder / "model.safetensors",
+    )
+    return {"size": "tiny", "rank": 4, "pretrained": str(folder)}
+
+
+@pytest.fixture
+def needs_encoder():
+    """Skips a test whose published encoder is neither cached nor to be had from the hub."""
+
+    def require(size):
+        from ppseg_repro.weights.sources import Unreachable, locate
+
+        try:
+            return locate(f"dinov2_{size}")
+        except Unreachable as error:
+            pytest.skip(str(error))
+
+    return require

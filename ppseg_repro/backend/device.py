@@ -24,6 +24,8 @@ class Device:
     fast_kernels: bool = False
     amp_level: AmpLevel | None = None
     """Set under mixed precision."""
+    bfloat16: bool = False
+    """Whether a transformer's products are in bfloat16 when it trains on the CPU."""
 
     @property
     def is_gpu(self) -> bool:
@@ -54,7 +56,7 @@ class Device:
     def autocast(self) -> AbstractContextManager[Any]:
         """The context for a training step's forward pass. Weights and gradients stay in float32."""
         if self.amp_level is None:
-            return nullcontext()
+            return kernels.bfloat16_products() if self.bfloat16 else nullcontext()
         return paddle.amp.auto_cast(level=self.amp_level, dtype="float16")
 
     @contextmanager
@@ -100,9 +102,9 @@ def select_device(
     # Processes started by paddle.distributed.launch share their machine's cores.
     threads = threads or max(1, usable_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", 1)))
     fast_kernels = not (is_gpu or stock_kernels) and kernels.available()
-    return Device(
-        name, threads, fast_kernels, amp_level if has_fp16 and precision != "fp32" else None
-    )
+    level = amp_level if has_fp16 and precision != "fp32" else None
+    bfloat16 = fast_kernels and precision is None and kernels.has_bfloat16()
+    return Device(name, threads, fast_kernels, level, bfloat16)
 
 
 def _card(name: str) -> int:

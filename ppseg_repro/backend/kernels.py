@@ -1,7 +1,7 @@
 """Switches a model and its optimiser to the fast CPU kernels. See docs/cpu-kernels.md."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from types import MethodType
 
 import numba
@@ -9,7 +9,7 @@ import paddle
 from paddle import nn
 
 from ppseg_repro.backend.cpu import adam, layers, onednn, runtime
-from ppseg_repro.backend.cpu.simd import AVX512
+from ppseg_repro.backend.cpu.simd import AVX512, MULTIPLIES_BFLOAT16
 from ppseg_repro.backend.internals import set_math_threads
 
 _OPENMP = onednn.LIBRARY.with_name("libiomp5.so")
@@ -25,6 +25,16 @@ def describe() -> str:
     if not available():
         return "Paddle's stock kernels (this Paddle has no oneDNN)"
     return f"Winograd kernels{' for AVX-512' * AVX512} and oneDNN {onednn.version()}"
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 faster than float32."""
+    return available() and MULTIPLIES_BFLOAT16
+
+
+def bfloat16_products() -> AbstractContextManager[None]:
+    """Transformer blocks that start here multiply in bfloat16, with sums in float32."""
+    return runtime.products_in(runtime.BFLOAT16)
 
 
 def set_threads(count: int) -> None:

@@ -39,7 +39,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--use_ema", action="store_true", help="validate and keep a moving average of the weights")
     add("--num_workers", type=int, help="data processes (default: 4 on CUDA, 0 on the CPU)")
     add_device_arguments(parser)
-    add("--precision", choices=["fp32", "fp16"], help="default: fp16 on CUDA, fp32 on the CPU")
+    add(
+        "--precision",
+        choices=["fp32", "fp16"],
+        help="default: fp16 on CUDA; on the CPU fp32, with bfloat16 for a transformer's products",
+    )
     add("--amp_level", choices=["O1", "O2"], default="O1", help="how much runs in fp16")
 
 

@@ -10,6 +10,7 @@ from paddleseg.cvlibs import manager
 from ppseg_repro.data.base import LabelledPhotos, select_split
 from ppseg_repro.data.downloads import Source
 from ppseg_repro.data.pipeline import Transform
+from ppseg_repro.errors import UserError
 from ppseg_repro.io.masks import read_mask
 from ppseg_repro.io.samples import Sample, first_existing
 from ppseg_repro.io.splits import shuffled_by_name
@@ -34,14 +35,21 @@ _SUFFIXES = (".bmp", ".png", ".jpg")
 
 @manager.DATASETS.add_component
 class BioHitTongues(LabelledPhotos):
-    """Every fifth photo tests, in four random groups; those whose number ends in 3 validate."""
+    """Every fifth photo tests, in four random groups; those whose number ends in 3 validate.
+
+    Args:
+        limit: use only this many of the photos. A smaller set is part of a larger one.
+    """
 
     def __init__(
         self,
         transforms: Sequence[Transform] = (),
         mode: str = "train",
         dataset_root: str | Path | None = None,
+        limit: int | None = None,
     ) -> None:
+        if limit is not None and limit < 1:
+            raise UserError(f"`limit` is {limit}; it must be 1 or more")
         names = map(str, select_split(_SPLITS, mode))
         root = SOURCE.locate(dataset_root)
         samples = [
@@ -52,6 +60,7 @@ class BioHitTongues(LabelledPhotos):
             )
             for name in names
         ]
+        samples = shuffled_by_name(samples)[:limit] if limit else samples
         super().__init__(_grouped(samples) if mode == "test" else samples, transforms, mode)
 
     def read_label(self, sample: Sample) -> NDArray[np.uint8]:

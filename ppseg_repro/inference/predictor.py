@@ -16,6 +16,7 @@ from ppseg_repro.inference.arrays import ARRAYS
 from ppseg_repro.inference.tiles import TILE, Floats, run_tiled
 from ppseg_repro.io.photos import Photo, as_photo, channels_of, white_level_of
 from ppseg_repro.metrics.base import Array
+from ppseg_repro.models.blocks.transformer import fold_adapters
 from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.weights.record import Scale, TrainingData
 
@@ -56,6 +57,7 @@ class Predictor:
         recipe, data = trained.recipe, trained.record.data or TrainingData()
         with device.active():
             model = trained.model(split)
+            fold_adapters(model)
             device.accelerate(model)
         return cls(
             model,
@@ -123,7 +125,13 @@ class Predictor:
         return scales.zoom_to(self.scale, size, zooms.tolist())
 
     def _run(self, images: Floats) -> Floats:
-        return run_tiled(lambda tile: _probabilities(self._logits(tile)[0]), images, self.tile)
+        return run_tiled(lambda tile: _probabilities(self._logits(tile)[0]), images, self._side)
+
+    @property
+    def _side(self) -> int:
+        """An encoder whose cost grows faster than the area states a `largest_tile`."""
+        limits = (getattr(layer, "largest_tile", self.tile) for layer in self.model.sublayers())
+        return min([self.tile, *limits])
 
     def _logits(self, batch: Floats) -> list[paddle.Tensor]:
         height, width = batch.shape[2:]

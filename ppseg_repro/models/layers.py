@@ -14,7 +14,7 @@ def max_pool() -> nn.MaxPool2D:
 
 
 class ConvUnit(nn.Layer):
-    """Joins maps along channels, then: 3 x 3 convolution, batch norm, regulariser, ReLU."""
+    """Joins maps along channels, then: convolution, batch norm, regulariser, ReLU."""
 
     def __init__(
         self,
@@ -24,10 +24,12 @@ class ConvUnit(nn.Layer):
         batch_norm: bool = False,
         regulariser: Callable[[], nn.Layer] | None = None,
         dilation: int = 1,
+        window: int = 3,
     ) -> None:
         super().__init__()
+        margin = dilation * (window // 2)
         self.conv = nn.Conv2D(
-            in_channels, out_channels, 3, 1, dilation, dilation, weight_attr=initializer
+            in_channels, out_channels, window, 1, margin, dilation, weight_attr=initializer
         )
         self.norm = nn.BatchNorm2D(out_channels) if batch_norm else None
         self.regulariser = None if regulariser is None else regulariser()

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import paddle
+from paddleseg.cvlibs import manager
 
 from ppseg_repro.data.own import OwnPhotos
 from ppseg_repro.data.test_time import Augmentation, Preprocessing
@@ -169,6 +170,10 @@ class Recipe:
 
 
 def _untrained(section: Any) -> Any:
+    """Without starting weights, but for those of an encoder that trained weights leave out."""
     if not isinstance(section, dict):
         return section
+    encoder = manager.BACKBONES.components_dict.get(section.get("type"))
+    if builds_on := getattr(encoder, "builds_on_pretrained", None):
+        return section if builds_on(section) else section | {"pretrained": None}
     return {key: None if key == "pretrained" else _untrained(item) for key, item in section.items()}

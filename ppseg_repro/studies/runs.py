@@ -124,6 +124,7 @@ class StudyRunner:
             Output(folder / scoring, overwrite=True).check(result.metric, {})
             save_result(result, folder / scoring)
         self._draw_example(Trained.of(recipe, weights), folder / EXAMPLE)
+        cores = usable_cores()
         record = {
             "study": self.study.name,
             "arm": arm,
@@ -131,7 +132,7 @@ class StudyRunner:
             "commit": commit,
             "versions": {"ppseg_repro": __version__, "paddle": PADDLE_VERSION},
             "hardware": {
-                "processor": f"{processor_name()}, {usable_cores()} cores",
+                "processor": f"{processor_name()}, {cores} core{'s' * (cores > 1)}",
                 "device": str(self.device),
             },
             "training": training,

@@ -1,6 +1,7 @@
 """Where weights come from: shipped files, runs, the table of pretrained ones, and addresses."""
 
 import tarfile
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -10,9 +11,13 @@ from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.downloads import fetch
 from ppseg_repro.io.samples import file_digest
 from ppseg_repro.log import log
-from ppseg_repro.paths import WEIGHTS, cache_path
+from ppseg_repro.paths import WEIGHTS, cache_path, pretrained_folder
 from ppseg_repro.weights import checkpoints
 from ppseg_repro.weights.files import read_state
+
+
+class Unreachable(UserError):
+    """Pretrained weights that are not here and cannot be fetched."""
 
 
 class HubFile(NamedTuple):
@@ -30,6 +35,18 @@ PRETRAINED = {
         "b8d8aa2dd860af9233c8c67385a8097fd6c35d3f",
         "model.safetensors",
         "57b026918159a6bf9faf8405c3a551903768e7138989d9c6224a14227203fad8",
+    ),
+    "dinov2_small": HubFile(
+        "facebook/dinov2-small",
+        "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "model.safetensors",
+        "ae1e99fcefd534ed978cdeb8326f08030c96e28b7a81ffcbc98a857c84d14be1",
+    ),
+    "dinov2_base": HubFile(
+        "facebook/dinov2-base",
+        "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+        "model.safetensors",
+        "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
     ),
 }
 """Other people's weights that networks here start from."""
@@ -57,21 +74,35 @@ def locate(name: str | Path) -> Path:
     return checkpoints.weights_in(path)
 
 
+def checksum_of(path: Path) -> bytes:
+    """A large file's SHA-256, which is computed again only if the file has changed."""
+    status = path.stat()
+    return _digest(path.resolve(), status.st_size, status.st_mtime_ns)
+
+
+@lru_cache(maxsize=8)
+def _digest(path: Path, *_version: int) -> bytes:
+    return file_digest(path)
+
+
 def _from_hub(source: HubFile) -> Path:
     import huggingface_hub
 
     repository, revision, file, sha256 = source
-    try:
-        path = Path(
-            huggingface_hub.hf_hub_download(repository, file, revision=revision, token=False)
-        )
-    except Exception as error:  # Each version of the library raises its own HTTP client's errors.
-        raise UserError(
-            f"Could not fetch {repository} ({type(error).__name__}). Download "
-            f"https://huggingface.co/{repository}/resolve/{revision}/{file} and give its path "
-            "as the backbone's `pretrained`, or set HF_ENDPOINT to a mirror."
-        ) from error
-    if file_digest(path).hex() != sha256:
+    path = by_hand = pretrained_folder() / repository / file
+    if not by_hand.is_file():
+        try:
+            path = Path(
+                huggingface_hub.hf_hub_download(repository, file, revision=revision, token=False)
+            )
+        except Exception as error:  # Each version of the library raises its own client's errors.
+            raise Unreachable(
+                f"Could not fetch {repository} ({type(error).__name__}). Download "
+                f"https://huggingface.co/{repository}/resolve/{revision}/{file} and save it as "
+                f"{by_hand}, or give its path as the backbone's `pretrained`, or set HF_ENDPOINT "
+                "to a mirror."
+            ) from error
+    if checksum_of(path).hex() != sha256:
         raise UserError(f"{path.resolve()} does not have the SHA-256 {sha256}. Delete it.")
     return path
 

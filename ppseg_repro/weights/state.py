@@ -10,6 +10,10 @@ from paddle import nn
 from ppseg_repro.errors import UserError
 from ppseg_repro.weights.files import State, read_metadata, read_state, write_state
 
+CHECKSUM = "pretrained_sha256"
+"""The tensor that stands in a state for frozen weights which it leaves out."""
+Shapes = Mapping[str, tuple[int, ...]]
+
 
 class OtherShapes(UserError):
     """Weights with a model's names, some of which have another shape."""
@@ -18,20 +22,33 @@ class OtherShapes(UserError):
 def assign_state(model: nn.Layer, state: State, source: str | Path) -> None:
     """Set every tensor of `model` from `state`, which was read from `source`."""
     tensors = model.state_dict()
-    faults = list(_mismatches({name: tuple(t.shape) for name, t in tensors.items()}, state))
-    if faults:
-        raise (OtherShapes if tensors.keys() == state.keys() else UserError)(
-            f"{source} does not hold weights of this {type(model).__name__}: {'; '.join(faults)}. "
-            "Use the config that the weights were trained with."
+    shapes = {name: tuple(tensor.shape) for name, tensor in tensors.items()}
+    advice = "Use the config that the weights were trained with."
+    check_fit(shapes, state, source, f"this {type(model).__name__}", advice)
+    for name in (name for name in tensors if name.endswith(CHECKSUM)):
+        wanted, found = (
+            np.array(each[name]).astype(np.uint8).tobytes().hex() for each in (state, tensors)
         )
-    for name, array in state.items():
-        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
-            raise UserError(f"{source}: {name} holds values that are not finite numbers.")
+        if wanted != found:
+            raise UserError(
+                f"{source} was trained on the encoder with the SHA-256 {wanted}, and this one has "
+                f"{found}. Name that encoder's folder as model.backbone.pretrained."
+            )
     for name, tensor in tensors.items():
         tensor.set_value(state[name].astype(tensor.numpy().dtype))
 
 
-def _mismatches(shapes: dict[str, tuple[int, ...]], state: State) -> Iterator[str]:
+def check_fit(shapes: Shapes, state: State, source: str | Path, what: str, advice: str) -> None:
+    """Refuse a state that has other names or shapes, or values that are not finite."""
+    if faults := "; ".join(_mismatches(shapes, state)):
+        kind = OtherShapes if shapes.keys() == state.keys() else UserError
+        raise kind(f"{source} does not hold weights of {what}: {faults}. {advice}")
+    for name, array in state.items():
+        if array.dtype.kind not in "biuf" or not np.isfinite(array).all():
+            raise UserError(f"{source}: {name} holds values that are not finite numbers.")
+
+
+def _mismatches(shapes: Shapes, state: State) -> Iterator[str]:
     missing = [name for name in shapes if name not in state]
     unknown = [name for name in state if name not in shapes]
     misshapen = [

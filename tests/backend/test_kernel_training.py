@@ -18,7 +18,7 @@ import pytest
 from paddleseg.models import UNet
 
 from ppseg_repro.backend import kernels
-from ppseg_repro.backend.cpu import adam, onednn, resampling, runtime, winograd
+from ppseg_repro.backend.cpu import adam, direct, onednn, resampling, runtime, winograd
 from ppseg_repro.models import HEDCBAM, VGG16, NestedUNet, SalientU2NetP, SDUNet
 from ppseg_repro.models.layers import ConvUnit
 
@@ -145,15 +145,15 @@ def test_adam_equals_stock_and_resumes(monkeypatch):
 def test_caches_stay_bounded_over_many_image_sizes():
     model = paddle.nn.Conv2D(16, 16, 1)
     kernels.accelerate(model)
-    for cache in onednn._prepare, winograd.plan, winograd.tile_corners, resampling._interpolation:
+    for cache in direct._prepare, winograd.plan, winograd.tile_corners, resampling._interpolation:
         assert cache.cache_info().maxsize is not None
-    limit = onednn._prepare.cache_info().maxsize
+    limit = direct._prepare.cache_info().maxsize
     with paddle.no_grad():
         first = model(paddle.ones([1, 16, 1, 1])).numpy()
         for width in range(2, limit + 10):
             model(paddle.ones([1, 16, 1, width]))
         assert np.array_equal(model(paddle.ones([1, 16, 1, 1])).numpy(), first)
-    assert onednn._prepare.cache_info().currsize == limit
+    assert direct._prepare.cache_info().currsize == limit
 
 
 @pytest.mark.parametrize("differentiate", [False, True])

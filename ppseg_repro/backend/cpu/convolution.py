@@ -7,7 +7,7 @@ import numpy as np
 
 from ppseg_repro.backend.cpu import activation, runtime
 from ppseg_repro.backend.cpu.activation import KEEP_ALL
-from ppseg_repro.backend.cpu.onednn import Direct
+from ppseg_repro.backend.cpu.direct import Direct
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import Operation
 from ppseg_repro.backend.cpu.winograd import Winograd

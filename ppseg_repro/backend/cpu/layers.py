@@ -16,13 +16,15 @@ from ppseg_repro.backend.cpu import (
     resampling,
     runtime,
     tensors,
+    transformer,
 )
 from ppseg_repro.backend.cpu.convolution import Convolution, Statistics
-from ppseg_repro.backend.cpu.onednn import Direct, Geometry
+from ppseg_repro.backend.cpu.direct import Direct, Geometry
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import array_of, is_view, run, storage_of, view
 from ppseg_repro.backend.cpu.winograd import Winograd
 from ppseg_repro.models.blocks.cbam import CBAM
+from ppseg_repro.models.blocks.transformer import AdaptedLinear, Block, TokenMap
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize
 
 NARROW = 8
@@ -81,7 +83,7 @@ def _conv_unit(unit: ConvUnit, *maps: Tensor) -> Tensor | None:
     images, _, height, width = maps[0].shape
     channels = [x.shape[1] for x in maps]
     fits = all(x.shape == [images, x.shape[1], height, width] for x in maps)
-    if not (fits and sum(channels) == conv._in_channels and isinstance(method, Winograd)):
+    if not (fits and sum(channels) == conv._in_channels and method):
         return None
     # Paddle skips the batch norm of a single pixel.
     plain_norm = norm is None or (type(norm) is nn.BatchNorm2D and images * height * width > 1)
@@ -144,6 +146,11 @@ def _cbam(cbam: CBAM, x: Tensor) -> Tensor | None:
     return view(run(partial(attention.scale, array_of(gates)), maps, pixel_gates)[0], x.shape[1])
 
 
+_ON_TOKENS: dict[type, Callable[..., Tensor | None]] = {
+    Block: transformer.block,
+    AdaptedLinear: transformer.linear,
+    TokenMap: transformer.token_map,
+}
 FORWARDS: dict[type, Callable[..., Tensor | None]] = {
     nn.Conv2D: _conv,
     nn.Conv2DTranspose: _conv,
@@ -153,17 +160,19 @@ FORWARDS: dict[type, Callable[..., Tensor | None]] = {
     Crop: partial(_resample, resampling.crop),
     Add: _add,
     CBAM: _cbam,
+    **_ON_TOKENS,
 }
 
 
 def forward(layer: nn.Layer, *inputs: object, **options: object) -> Tensor:
     """The layer's fast forward pass, or its own for whatever the kernels do not cover."""
     maps = [each for each in inputs if isinstance(each, Tensor)]
-    covered = not options and all(map(_is_covered, maps))
+    axes = 3 if type(layer) in _ON_TOKENS else 4
+    covered = not options and all(x.ndim == axes and _is_covered(x) for x in maps)
     extra = isinstance(layer, nn.Conv2DTranspose) and len(inputs) > 1
     result = FORWARDS[type(layer)](layer, *inputs) if maps and covered and not extra else None
     return type(layer).forward(layer, *inputs, **options) if result is None else result
 
 
 def _is_covered(x: Tensor) -> bool:
-    return x.dtype == paddle.float32 and x.ndim == 4 and 0 not in x.shape and x.place.is_cpu_place()
+    return x.dtype == paddle.float32 and 0 not in x.shape and x.place.is_cpu_place()

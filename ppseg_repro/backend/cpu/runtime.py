@@ -3,6 +3,8 @@
 import ctypes
 import math
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -10,6 +12,9 @@ import numba
 import numpy as np
 
 from ppseg_repro.backend.cpu.simd import LANES
+
+BFLOAT16 = np.uint16
+"""NumPy has no bfloat16, and only oneDNN looks at these values."""
 
 _threads = 1
 _local = threading.local()
@@ -48,10 +53,25 @@ def pointer(array: np.ndarray) -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(array.data))
 
 
-def empty(*shape: int) -> np.ndarray:
-    """An uninitialised float32 array that starts on a cache line."""
-    memory = np.empty(math.prod(shape) + LANES, np.float32)
-    return np.ndarray(shape, np.float32, memory, -pointer(memory) % (4 * LANES))
+def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    """An uninitialised array that starts on a cache line."""
+    memory = np.empty(math.prod(shape) + 2 * LANES, dtype)
+    return np.ndarray(shape, dtype, memory, -pointer(memory) % (4 * LANES))
+
+
+@contextmanager
+def products_in(dtype: type) -> Iterator[None]:
+    """Transformer blocks that start here multiply in this precision, and so do their gradients."""
+    previous, _local.product_type = product_type(), dtype
+    try:
+        yield
+    finally:
+        _local.product_type = previous
+
+
+def product_type() -> type:
+    """float32, or `BFLOAT16`."""
+    return getattr(_local, "product_type", np.float32)
 
 
 def scratch(floats: int) -> np.ndarray:

@@ -19,9 +19,9 @@ from ppseg_repro.runtime import cached_jit
 
 LANES = 16
 _FEATURES = numba.config.CPU_FEATURES
-AVX512 = "+avx512f" in (
-    binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
-)
+if _FEATURES is None:
+    _FEATURES = binding.get_host_cpu_features().flatten()
+AVX512, MULTIPLIES_BFLOAT16 = "+avx512f" in _FEATURES, "+avx512bf16" in _FEATURES
 # The block of a matrix product whose sums stay in registers.
 BLOCK_ROWS, BLOCK_COLUMNS = (8, 32) if AVX512 else (4, 16)
 _TALL_ROWS = BLOCK_ROWS * 3 // 2  # Narrow blocks need more sums to hide the FMA's latency.
