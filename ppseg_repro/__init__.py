@@ -20,7 +20,8 @@ def load_model(
     """A model ready to call on an H×W×3 RGB array.
 
     Args:
-        config: A config file, or the name of a bundled one such as "hed_cbam_bsds_fast". Trained
+        config: A task ("edges", "fine_edges", "saliency", "vessels" or "tongue"), a config file,
+            or the name of a bundled one such as "hed_cbam_bsds_fast". Trained
             weights carry their config, so their path will do too.
         model_path: Trained weights. By default, the config's shipped weights.
         device: "cpu" or "gpu". By default, CUDA when there is one.

@@ -49,7 +49,7 @@ def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
     add_config_arguments(parser, required=False)
     parser.add_argument(
         "--model_path",
-        help="weights, a checkpoint, a run's folder or a shipped model (default: the config's)",
+        help="weights, a checkpoint, a run's folder, a shipped model or a task (default: config's)",
     )
 
 

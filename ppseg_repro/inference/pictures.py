@@ -1,6 +1,5 @@
 """The pictures that `predict` writes."""
 
-import io
 import json
 import zlib
 from collections.abc import Collection, Sequence
@@ -8,21 +7,18 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 from PIL import Image, PngImagePlugin
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.inference.cutouts import COLOUR_SPACE, cut_out_photo
 from ppseg_repro.inference.predictor import ModelInput, Predictor
 from ppseg_repro.inference.tiles import Floats
 from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.folders import LEGEND, Files
-from ppseg_repro.io.images import colour_profile, decode, reading
+from ppseg_repro.io.images import colour_profile
 from ppseg_repro.io.ownership import CLASSES_KEY, PREDICTION_MARK, is_prediction, refuse_foreign
-from ppseg_repro.io.photos import Photo, as_bytes, channels_of, colours_and_alpha
-from ppseg_repro.reports.pictures import class_colours, cut_out, legend, overlay, quantise
-
-_COLOUR_SPACE = slice(16, 20)
-"""Where an ICC profile says what it describes."""
+from ppseg_repro.io.photos import Photo, as_bytes
+from ppseg_repro.reports.pictures import class_colours, legend, overlay, quantise
 
 
 class Job(NamedTuple):
@@ -38,8 +34,14 @@ class Job(NamedTuple):
 class PictureWriter:
     """Writes `<name>.png` into `folder`, and each of `extras` into a subfolder of it."""
 
-    def __init__(self, folder: Path, extras: Collection[str] = (), bits: int = 8) -> None:
-        self.folder, self.extras, self.bits = folder, extras, bits
+    def __init__(
+        self,
+        folder: Path,
+        extras: Collection[str] = (),
+        bits: int = 8,
+        background: Sequence[int] | None = None,
+    ) -> None:
+        self.folder, self.extras, self.bits, self.background = folder, extras, bits, background
         self._thread = ThreadPoolExecutor(1)
         self._writing: Future[None] | None = None
 
@@ -98,34 +100,16 @@ class PictureWriter:
             pictures["mask"] = Image.fromarray(quantise(mask) if binary else mask)
         if "overlay" in self.extras:
             pictures["overlay"] = Image.fromarray(overlay(as_bytes(job.photo), mask))
-            if (profile := colour_profile(job.path) or b"")[_COLOUR_SPACE] == b"RGB ":
+            if (profile := colour_profile(job.path) or b"")[COLOUR_SPACE] == b"RGB ":
                 pictures["overlay"].info["icc_profile"] = profile
         if "cutout" in self.extras:
-            pictures["cutout"] = _cut_out(job, scores if binary else 1 - scores[0])
+            opacity, seen = scores if binary else 1 - scores[0], job.model_input
+            # A model that sees each photo whole finds objects, which have an outline to refine.
+            size = seen.image.shape[2:] if predictor.sees_whole_photos else None
+            pictures["cutout"] = cut_out_photo(
+                job.path, job.white_level, opacity, size, self.background
+            )
         return pictures
-
-
-def _cut_out(job: Job, opacity: Floats) -> Image.Image:
-    """From the file's own colours, which the model saw laid over white."""
-    image, profile = decode(job.path), colour_profile(job.path) or b""
-    space = profile[_COLOUR_SPACE]
-    if space == b"CMYK" and isinstance(image, Image.Image) and image.mode == "CMYK":
-        image = _in_srgb(image, profile, job.path)  # A PNG cannot hold CMYK.
-    colours, alpha = colours_and_alpha(channels_of(image, job.path), job.path, job.white_level)
-    opacity = opacity if alpha is None else opacity * (alpha / np.float32(255))
-    is_grey = space == b"GRAY" and (colours == colours[..., :1]).all()
-    picture = Image.fromarray(cut_out(as_bytes(colours[..., :1] if is_grey else colours), opacity))
-    if is_grey or space == b"RGB ":
-        picture.info["icc_profile"] = profile
-    return picture
-
-
-def _in_srgb(image: Image.Image, profile: bytes, path: Path) -> Image.Image:
-    from PIL import ImageCms
-
-    with reading(path, "a photo with a colour profile"):
-        ends = ImageCms.ImageCmsProfile(io.BytesIO(profile)), ImageCms.createProfile("sRGB")
-        return ImageCms.profileToProfile(image, *ends, outputMode="RGB") or image
 
 
 def _save(pictures: dict[Path, Image.Image], class_names: Sequence[str] | None) -> None:

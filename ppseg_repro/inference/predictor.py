@@ -83,6 +83,12 @@ class Predictor:
         white = self.white_level_for(white_level_of(pixels) if is_deep else None)
         return self.predict([self.prepare(as_photo(pixels, white_level=white))])[0]
 
+    @property
+    def sees_whole_photos(self) -> bool:
+        """Whether every photo is resized to one size, whatever its own."""
+        sizes = {tuple(self.preprocessing.size_for((side, side))) for side in (64, 128)}
+        return self.scale is None and len(sizes) == 1
+
     def white_level_for(self, found: int | None) -> int | None:
         """For photos whose values reach the level `found`: training's, unless they exceed it."""
         return found and (self.white_level or max(found, self.trained_white_level or 0))

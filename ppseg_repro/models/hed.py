@@ -9,6 +9,7 @@ from ppseg_repro.models.base import Network, class_logits, require_two_classes
 from ppseg_repro.models.blocks.cbam import CBAM
 from ppseg_repro.models.blocks.top_down import TopDownDecoder
 from ppseg_repro.models.encoders.layout import layout_of, padded
+from ppseg_repro.models.encoders.pyramid import Pyramid
 from ppseg_repro.models.encoders.vgg import VGG16
 from ppseg_repro.models.layers import Upsample, size_of
 
@@ -20,7 +21,8 @@ class HED(Network):
     From N×C×H×W it returns N×2×H×W logits: the fused ones, then each of the backbone's sides.
 
     Args:
-        backbone: any encoder, PaddleSeg's own included. By default an untrained VGG16.
+        backbone: any encoder, PaddleSeg's own included. By default an untrained VGG16. A
+            transformer, whose maps all have one stride, is first made into a `Pyramid`.
         decoder_channels: if given, a top-down decoder of this width replaces the 1 x 1 fusion.
         pretrained: weights of the whole network to start from.
     """
@@ -37,6 +39,9 @@ class HED(Network):
         require_two_classes(type(self).__name__, num_classes)
         self.backbone = VGG16(in_channels) if backbone is None else backbone
         self.layout = layout_of(self.backbone, in_channels)
+        if len(self.layout.strides) > 1 == len(set(self.layout.strides)):
+            self.backbone = Pyramid(self.backbone, in_channels=in_channels)
+            self.layout = layout_of(self.backbone)
         widths, strides = self.layout.channels, self.layout.strides
         levels = len(widths)
         self.output_names = ("fused", *(f"side {level + 1}" for level in range(levels)))

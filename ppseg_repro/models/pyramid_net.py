@@ -8,7 +8,7 @@ from paddleseg.cvlibs import manager
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.models.base import Network, class_logits, head_channels
-from ppseg_repro.models.encoders.pyramid import Pyramid
+from ppseg_repro.models.encoders.pyramid import WIDTHS, Pyramid
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Upsample, size_of
 
 _SIDE_LEVEL = 2
@@ -34,7 +34,7 @@ class PyramidNet(Network):
         backbone: nn.Layer,
         num_classes: int = 2,
         in_channels: int = 3,
-        widths: Sequence[int] = (16, 32, 64),
+        widths: Sequence[int] = WIDTHS,
         mixed_width: int = 256,
         pretrained: str | None = None,
     ) -> None:

@@ -11,6 +11,7 @@ from paddleseg.cvlibs import manager
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.models.base import Network, class_logits, head_channels, logits_of
+from ppseg_repro.models.encoders.pyramid import Pyramid
 from ppseg_repro.models.layers import Crop, DoubleConv, max_pool, size_of
 
 
@@ -39,6 +40,8 @@ class NestedUNet(Network):
         batch_norm: whether batch norm follows each convolution. The authors' code has none.
         prune_to: in eval mode, compute only this head and the nodes that it needs.
         pretrained: weights to start from.
+        backbone: any encoder, in place of the article's. It sets the number of levels: one for
+            each stride up to its largest.
     """
 
     def __init__(
@@ -49,8 +52,13 @@ class NestedUNet(Network):
         batch_norm: bool = False,
         prune_to: int | None = None,
         pretrained: str | None = None,
+        backbone: nn.Layer | None = None,
     ) -> None:
         super().__init__()
+        self.pyramid = (
+            None if backbone is None else Pyramid(backbone, widths, in_channels=in_channels)
+        )
+        widths = widths if self.pyramid is None else self.pyramid.feat_channels
         self.depth = len(widths) - 1
         depths = range(1, self.depth + 1)
         if prune_to is not None and prune_to not in depths:
@@ -58,10 +66,10 @@ class NestedUNet(Network):
         self.prune_to = prune_to
         all_outputs = ("mean", *(f"head {depth}" for depth in reversed(depths)))
         self.output_names = all_outputs if prune_to is None else (f"head {prune_to}",)
-        self.pool = max_pool()
+        self.pool, self.crop = max_pool(), Crop()
         self.encoder = nn.LayerList(
             DoubleConv(a, b, KaimingNormal(), batch_norm)
-            for a, b in pairwise([in_channels, *widths])
+            for a, b in pairwise([in_channels, *widths] if backbone is None else [])
         )
         # decoders[d - 1][level] is the node that depth d adds to that level.
         self.decoders = nn.LayerList(
@@ -79,20 +87,30 @@ class NestedUNet(Network):
 
     def forward(self, x: Tensor) -> list[Tensor]:
         if self.prune_to is not None and not self.training:
-            top = self._top_nodes(x, self.prune_to)[-1]
-            return [class_logits(self.heads[self.prune_to - 1](top))]
+            return [self._head(self.prune_to - 1, self._top_nodes(x, self.prune_to), x)]
         tops = self._top_nodes(x, self.depth)
-        heads = [class_logits(self.heads[i](tops[i])) for i in reversed(range(self.depth))]
+        heads = [self._head(index, tops, x) for index in reversed(range(self.depth))]
         if self.training:
             return heads
         mean = paddle.add_n([F.softmax(head, axis=1) for head in heads]) / self.depth
         return [logits_of(mean), *heads]
 
+    def _head(self, index: int, tops: list[Tensor], x: Tensor) -> Tensor:
+        logits = self.heads[index](tops[index])
+        return class_logits(logits if self.pyramid is None else self.crop(logits, size_of(x)))
+
+    def _encoded(self, x: Tensor, deepest: int) -> list[Tensor]:
+        if self.pyramid is not None:
+            return self.pyramid(x)
+        maps = [self.encoder[0](x)]
+        for depth in range(1, deepest + 1):
+            maps.append(self.encoder[depth](self.pool(maps[-1])))
+        return maps
+
     def _top_nodes(self, x: Tensor, deepest: int) -> list[Tensor]:
         """The full-size outputs of the U-Nets of depth 1 to `deepest`."""
-        levels = [[self.encoder[0](x)]]
+        levels = [[each] for each in self._encoded(x, deepest)]
         for depth in range(1, deepest + 1):
-            levels.append([self.encoder[depth](self.pool(levels[-1][0]))])
             for level in reversed(range(depth)):
                 node = self.decoders[depth - 1][level]
                 levels[level].append(node(levels[level], levels[level + 1][-1]))

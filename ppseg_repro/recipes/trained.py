@@ -18,7 +18,7 @@ from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.weights.checkpoints import weights_in
 from ppseg_repro.weights.files import WEIGHTS_SUFFIXES, weights_file
 from ppseg_repro.weights.record import Record, Settings, TrainingData, read_record
-from ppseg_repro.weights.sources import locate, shipped, shipped_names
+from ppseg_repro.weights.sources import RECOMMENDED, locate, shipped, shipped_names
 from ppseg_repro.weights.state import load_weights
 
 
@@ -38,6 +38,7 @@ class Trained:
         if config and not model_path and _names_weights(Path(config)):
             config, model_path = None, config
         if config:
+            config = RECOMMENDED.get(str(config), config)
             return cls.of(Recipe(config, opts), model_path)
         if not model_path:
             raise UserError("Name a config with -c, or trained weights with --model_path.")

@@ -1,8 +1,8 @@
-"""Plots of curves in the unit square, as PNG, PDF or SVG."""
+"""Plots of curves, as PNG, PDF or SVG."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -33,8 +33,6 @@ def plot_chart(chart: Chart, paths: Sequence[Path]) -> None:
 
 def plot_pr_curves(curves: Mapping[str, Curve], paths: Sequence[Path]) -> None:
     """Draw each curve under its label, with lines of equal F and a dot at each best F."""
-    from matplotlib.font_manager import FontProperties
-
     axes = _unit_square("Recall", "Precision")
     _draw_iso_f_lines(axes)
     lines = []
@@ -47,11 +45,34 @@ def plot_pr_curves(curves: Mapping[str, Curve], paths: Sequence[Path]) -> None:
         if kept.any():
             best = np.argmax(recall * precision / (recall + precision))
             axes.plot(recall[best], precision[best], "o", color=colour, markersize=5, zorder=4)
-    # Labels are file names: set afterwards, a leading _ does not hide one and $ is not mathtext.
-    legend = axes.legend(lines, ["-"] * len(lines), loc="lower left", fontsize=9)
-    for text, (label, font) in zip(legend.get_texts(), map(lettering, curves), strict=True):
-        text.set(text=label, parse_math=False, fontproperties=FontProperties(fname=font, size=9))
+    _add_legend(axes, lines, curves, "lower left")
     _save(axes, paths)
+
+
+def plot_series(
+    series: Mapping[str, Sequence[tuple[float, float]]],
+    labels: tuple[str, str],
+    paths: Sequence[Path],
+) -> None:
+    """Draw each line through its (count, score) points, with the counts on a log scale."""
+    axes = _blank(*labels)
+    lines = [axes.plot(*zip(*sorted(points), strict=True), "o-")[0] for points in series.values()]
+    counts = sorted({count for points in series.values() for count, _ in points})
+    axes.set_xscale("log")
+    axes.set_xticks(counts, [f"{count:g}" for count in counts])
+    axes.set_position((0.14, 0.09, 0.81, 0.87))
+    axes.minorticks_off()
+    _add_legend(axes, lines, series, "lower right")
+    _save(axes, paths)
+
+
+def _add_legend(axes: "Axes", lines: Sequence[Any], labels: Iterable[str], place: Any) -> None:
+    from matplotlib.font_manager import FontProperties
+
+    # Labels are file names: set afterwards, a leading _ does not hide one and $ is not mathtext.
+    legend = axes.legend(lines, ["-"] * len(lines), loc=place, fontsize=9)
+    for text, (label, font) in zip(legend.get_texts(), map(lettering, labels), strict=True):
+        text.set(text=label, parse_math=False, fontproperties=FontProperties(fname=font, size=9))
 
 
 def is_plot(path: Path) -> bool:
@@ -61,13 +82,18 @@ def is_plot(path: Path) -> bool:
     return size == (_INCHES * _DPI,) * 2 and software.startswith("Matplotlib")
 
 
-def _unit_square(x_label: str, y_label: str) -> "Axes":
+def _blank(x_label: str, y_label: str) -> "Axes":
     from matplotlib.figure import Figure  # Slow to import, and only saving needs it.
 
     axes = Figure(figsize=(_INCHES, _INCHES), dpi=_DPI).add_axes((0.1, 0.09, 0.85, 0.87))
-    axes.set(xlim=(0, 1), ylim=(0, 1), xlabel=x_label, ylabel=y_label)
-    axes.set(xticks=np.linspace(0, 1, 11), yticks=np.linspace(0, 1, 11))
+    axes.set(xlabel=x_label, ylabel=y_label)
     axes.grid(color="0.93")
+    return axes
+
+
+def _unit_square(x_label: str, y_label: str) -> "Axes":
+    axes, ticks = _blank(x_label, y_label), np.linspace(0, 1, 11)
+    axes.set(xlim=(0, 1), ylim=(0, 1), xticks=ticks, yticks=ticks)
     return axes
 
 

@@ -53,6 +53,8 @@ class Arm:
     """The rows of the card that differ for the `full` config."""
     threshold_from: str | None = None
     """An arm whose held-out photos choose the threshold of this one's shipped weights."""
+    series: str | None = None
+    """Arms of one series are plotted as a line: their score against their training photos."""
 
 
 @dataclass(frozen=True)

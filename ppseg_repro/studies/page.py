@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import numpy as np
 
+from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_text
 from ppseg_repro.io.ownership import holding, refuse_foreign
 from ppseg_repro.io.yaml_files import refuse_unknown
@@ -15,7 +16,7 @@ from ppseg_repro.metrics.base import Curve
 from ppseg_repro.metrics.registry import SCORERS
 from ppseg_repro.paths import RESULTS
 from ppseg_repro.reports.bootstrap import compare_results
-from ppseg_repro.reports.curves import is_plot, plot_pr_curves
+from ppseg_repro.reports.curves import is_plot, plot_pr_curves, plot_series
 from ppseg_repro.reports.markdown import plain, table
 from ppseg_repro.studies.files import EXAMPLE, STUDIES, TEST, Claim, Figure, Study, read_study
 from ppseg_repro.studies.records import Run, finished_runs, score_name
@@ -72,6 +73,9 @@ def _section(study: Study, results_dir: Path, page: Path) -> Iterator[str]:
         yield table(heading, (_training_row(study, arm, found) for arm, found in trained.items()))
     if notes := dict.fromkeys(note for found in runs.values() for note in found[0].notes):
         yield "Altered data:\n\n" + "\n".join(f"- {plain(note)}" for note in notes)
+    if any(study.arms[arm].series for arm in runs):
+        yield _picture(_plot_series(study, runs, results_dir), "Score by training photos", page)
+        return
     yield " ".join(_picture(path, "PR curves", page) for path in _plots(study, runs, results_dir))
     yield "The first test photo, its truth and the prediction:"
     yield table(
@@ -104,8 +108,7 @@ def _scores_table(study: Study, runs: Runs, results_dir: Path) -> str:
     rows = []
     for name, found in runs.items():
         arm = study.arms[name]
-        first_score = Figure(next(iter(found[0].result().scores)))
-        for number, figure in enumerate(arm.figures or [first_score]):
+        for number, figure in enumerate(_figures(study, name, found)):
             scores = [run.score(figure) for run in found]
             mean, target = float(np.mean(scores)), figure.target
             rows.append(
@@ -179,6 +182,25 @@ def _plots(study: Study, runs: Runs, results_dir: Path) -> Iterator[Path]:
         refuse_foreign([path], is_plot, "reproduce", "--results_dir")
         plot_pr_curves(labelled, [path])
         yield path
+
+
+def _plot_series(study: Study, runs: Runs, results_dir: Path) -> Path:
+    lines: dict[str, list[tuple[float, float]]] = defaultdict(list)
+    for name, found in runs.items():
+        if (series := study.arms[name].series) and (training := found[0].record["training"]):
+            figure = _figures(study, name, found)[0]
+            mean = float(np.mean([run.score(figure) for run in found]))
+            lines[series].append((training["images"], mean))
+    if not lines:
+        raise UserError(f"{study.name}: the arms of a series must be trained models.")
+    path = results_dir / study.name / "series.png"
+    refuse_foreign([path], is_plot, "reproduce", "--results_dir")
+    plot_series(lines, ("Labelled photos", score_name(figure)), [path])
+    return path
+
+
+def _figures(study: Study, arm: str, runs: list[Run]) -> list[Figure]:
+    return study.arms[arm].figures or [Figure(next(iter(runs[0].result().scores)))]
 
 
 def _picture(path: Path, text: str, page: Path) -> str:

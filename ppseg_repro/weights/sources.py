@@ -52,6 +52,16 @@ PRETRAINED = {
 """Other people's weights that networks here start from."""
 
 
+RECOMMENDED = {
+    "edges": "dinov2_bsds",
+    "fine_edges": "dinov2_brind",
+    "saliency": "dinov2_duts",
+    "vessels": "sd_unet_drive_fast",
+    "tongue": "dinov2_tongue",
+}
+"""The shipped model that a task's name stands for."""
+
+
 def shipped_names() -> list[str]:
     """The configs that come with trained weights."""
     return sorted(path.stem for path in WEIGHTS.glob("*.safetensors"))
@@ -63,15 +73,15 @@ def shipped(name: str) -> Path:
 
 
 def locate(name: str | Path) -> Path:
-    """The file meant by a path, a shipped or pretrained model's name, or an address."""
+    """The file meant by a path, a task's or a shipped or pretrained model's name, or an address."""
     if str(name).startswith(("http://", "https://")):
         return _from_address(str(name))
     path = Path(str(name).replace("\\", "/")).expanduser()
-    if not path.exists() and str(path) in PRETRAINED:
-        return _from_hub(PRETRAINED[str(path)])
-    if not path.exists() and str(path) in shipped_names():
-        return shipped(str(path))
-    return checkpoints.weights_in(path)
+    found, model = checkpoints.weights_in(path), RECOMMENDED.get(str(name), str(name))
+    # A folder that holds no weights, such as the maps of `--save_dir edges`, hides no name.
+    if not found.is_file() and model in PRETRAINED:
+        return _from_hub(PRETRAINED[model])
+    return shipped(model) if not found.is_file() and model in shipped_names() else found
 
 
 def checksum_of(path: Path) -> bytes:

@@ -1,6 +1,7 @@
 """Each exported model runs in its real runtime, and must agree with the predictor."""
 
 import os
+import shutil
 
 import numpy as np
 import paddle
@@ -33,6 +34,7 @@ CASES = {
     ],
     "u2netp_duts": ["val_dataset.transforms.0.target_size=[40,36]"],
     "hed_bsds": ["model.backbone={type: MobileNetV2_x0_25}"],
+    "dinov2_brind": ["model.widths=[4]", "model.mixed_width=8"],
     "sobel_bsds": [],
 }
 SIZES = [(32, 48), (45, 35), (4, 3)]
@@ -85,9 +87,12 @@ def as_batch(photos):
 
 
 @pytest.mark.parametrize("config", CASES)
-def test_agrees_with_the_predictor_at_any_size(config, disturb, tmp_path):
-    argv, predictor = trained(config, CASES[config], tmp_path, disturb)
+def test_agrees_with_the_predictor_at_any_size(config, disturb, tiny_encoder, tmp_path):
+    encoder = [f"model.backbone.{key}={value}" for key, value in tiny_encoder.items()]
+    opts = CASES[config] + encoder * ("dinov2" in config)
+    argv, predictor = trained(config, opts, tmp_path, disturb)
     assert run_command("export", [*argv, "--save_dir", str(tmp_path / "导出 1")]) == 0
+    shutil.rmtree(tiny_encoder["pretrained"])  # An export stands alone.
     runtimes = [runtime(tmp_path / "导出 1") for runtime in RUNTIMES]
     for size in SIZES:
         expected = np.stack([predictor(photo) for photo in photos(size)])

@@ -34,7 +34,7 @@ np.savez(path, **features)
 @pytest.mark.skipif(not find_spec("transformers"), reason="needs transformers and PyTorch")
 @pytest.mark.parametrize(
     ("size", "width", "cases"),
-    [("small", 384, [(16, 592, 592), (16, 80, 208), (8, 24, 328)]), ("base", 768, [(8, 72, 48)])],
+    [("small", 384, [(16, 592, 592), (16, 80, 208), (8, 8, 328)]), ("base", 768, [(8, 72, 48)])],
 )
 def test_features_are_those_of_transformers(size, width, cases, needs_encoder, tmp_path):
     rng, path = np.random.default_rng(0), tmp_path / "arrays.npz"

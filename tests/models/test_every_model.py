@@ -5,9 +5,11 @@ import paddle
 import pytest
 from paddleseg.cvlibs import manager
 
+from ppseg_repro.backend.internals import reusable_names
 from ppseg_repro.errors import UserError
 from ppseg_repro.losses import SoftBCELoss
-from ppseg_repro.models import VGG16
+from ppseg_repro.models import VGG16, DINOv2
+from ppseg_repro.models.encoders import dinov2
 from ppseg_repro.weights.state import load_weights, save_safetensors
 
 MODELS = {
@@ -27,23 +29,42 @@ PAPER_PARAMETERS = {
 NARROW = {
     "HED": lambda: {"backbone": VGG16(widths=[8] * 5)},
     "HEDCBAM": lambda: {"backbone": VGG16(widths=[8] * 5), "reduction": 1},
+    "PyramidNet": lambda: {"widths": [8]},
     "NestedUNet": lambda: {"widths": [8] * 5},
     "SDUNet": lambda: {"widths": [8] * 4},
 }
-TRAINABLE = [name for name in MODELS if PAPER_PARAMETERS.get(name) != 0]
+ENCODERS = {
+    "DINOv2": lambda: DINOv2("least", cell=8, pretrained=None),
+    "MobileNetV2": manager.BACKBONES["MobileNetV2_x0_25"],
+}
+PAIRS = [
+    f"{name}+{encoder}" for name in ("HED", "NestedUNet", "PyramidNet") for encoder in ENCODERS
+]
+TRAINABLE = [name for name in MODELS if PAPER_PARAMETERS.get(name) != 0] + PAIRS
 U_NETS = [name for name in TRAINABLE if not name.startswith("HED")]
+
+
+@pytest.fixture(autouse=True)
+def least_transformer(monkeypatch):
+    monkeypatch.setitem(dinov2.SIZES, "least", dinov2.Size(64, 4))
 
 
 def narrow(name, **settings):
     """The same graph with few channels, so that the tests are quick."""
+    name, _, encoder = name.partition("+")
     model = MODELS[name]
+    if encoder:
+        with reusable_names():
+            settings["backbone"] = ENCODERS[encoder]()
+    elif name == "PyramidNet":
+        settings["backbone"] = VGG16(settings.get("in_channels", 3), widths=[8] * 5)
     if hasattr(model, "ENCODER"):
         encoder = [s._replace(in_channels=8, mid_channels=4, out_channels=8) for s in model.ENCODER]
         decoder = [
             s._replace(in_channels=16, mid_channels=4, out_channels=8) for s in model.DECODER
         ]
         model = type(name, (model,), {"ENCODER": encoder, "DECODER": decoder})
-    return model(**NARROW.get(name, dict)(), **settings)
+    return model(**NARROW.get(name, dict)() | settings)
 
 
 def learned(model):
@@ -64,14 +85,14 @@ def total_loss(model, images, label):
     return sum(model.loss_computation(outputs, losses, {"label": label}))
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", PAPER_PARAMETERS)
 def test_has_the_papers_parameter_count(name):
     with paddle.LazyGuard():
         model = MODELS[name]()
     assert sum(np.prod(p.shape) for p in learned(model).values()) == PAPER_PARAMETERS[name]
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [*MODELS, *PAIRS])
 def test_takes_any_size(name):
     model = narrow(name)
     for size in [(1, 1), (2, 7), (37, 19)]:
@@ -98,11 +119,12 @@ def test_every_parameter_gets_a_gradient(name, disturb):
 def test_overfits_one_batch(name):
     model, (images, label) = narrow(name), squares(16)
     optimizer = paddle.optimizer.Adam(0.02, parameters=model.parameters())
+    enough = 0.9 if name == "HED+MobileNetV2" else 0.99  # Its finest side has a stride of 4.
     for _ in range(150):
         total_loss(model, images, label).backward()
         optimizer.step()
         optimizer.clear_grad()
-        if (model(images)[0].argmax(axis=1) == label).numpy().mean() > 0.99:
+        if (model(images)[0].argmax(axis=1) == label).numpy().mean() > enough:
             return
     pytest.fail("the model did not learn its batch")
 
@@ -122,11 +144,12 @@ def test_saves_and_loads(name, disturb, tmp_path):
 
 @pytest.mark.parametrize("name", U_NETS)
 def test_u_nets_take_more_classes_and_other_channels(name):
-    model = narrow(name, num_classes=4, in_channels=1)
+    channels = 3 if name in PAIRS else 1
+    model = narrow(name, num_classes=4, in_channels=channels)
     images, label = squares(16, num_classes=4)
-    assert np.isfinite(float(total_loss(model, images[:, :1], label)))
+    assert np.isfinite(float(total_loss(model, images[:, :channels], label)))
     model.eval()
-    assert model(images[:, :1])[0].shape == [2, 4, 16, 16]
+    assert model(images[:, :channels])[0].shape == [2, 4, 16, 16]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -140,8 +140,11 @@ class DINOv2(GivenWeights):
         is_kept = paddle.in_dynamic_mode() and not self.embed.is_tuned
         if is_kept and (rows, columns) in self._last_positions:
             return self._last_positions[rows, columns]
-        table = F.interpolate(self.table, size=[rows, columns], mode="bicubic")
-        positions = table.flatten(2).transpose([0, 2, 1])
+        # For a side of 1 Paddle takes the first entry. The middle one of three is the right one.
+        top, left = 1 // rows, 1 // columns
+        table = F.interpolate(self.table, [rows + 2 * top, columns + 2 * left], mode="bicubic")
+        table = paddle.slice(table, [2, 3], [top, left], [top + rows, left + columns])
+        positions = table.reshape([1, self.feat_channels[0], -1]).transpose([0, 2, 1])
         if is_kept:
             self._last_positions = {(rows, columns): positions.contiguous()}
         return positions

@@ -10,6 +10,7 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.models.encoders.layout import layout_of, padded
 from ppseg_repro.models.layers import Add, ConvUnit, DoubleConv, max_pool
 
+WIDTHS = (16, 32, 64)
 _STEM_STRIDES = (1, 2, 4)
 
 
@@ -26,7 +27,11 @@ class Pyramid(nn.Layer):
     """
 
     def __init__(
-        self, encoder: nn.Layer, widths: Sequence[int], mixed_width: int = 256, in_channels: int = 3
+        self,
+        encoder: nn.Layer,
+        widths: Sequence[int] = WIDTHS,
+        mixed_width: int = 256,
+        in_channels: int = 3,
     ) -> None:
         super().__init__()
         self.backbone = encoder
