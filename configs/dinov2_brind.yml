@@ -1,7 +1,7 @@
 # Every visible edge. Wider augmentation, since users' pictures are of all kinds and sizes.
 _base_: dinov2_bsds_fast.yml
-iters: 3500
-save_interval: 1750
+iters: 3200
+save_interval: 1600
 train_dataset:
   type: BRIND
   transforms:

@@ -141,7 +141,7 @@ class DINOv2(GivenWeights):
         if is_kept and (rows, columns) in self._last_positions:
             return self._last_positions[rows, columns]
         # For a side of 1 Paddle takes the first entry. The middle one of three is the right one.
-        top, left = 1 // rows, 1 // columns
+        top, left = (rows + 1) // rows - 1, (columns + 1) // columns - 1
         table = F.interpolate(self.table, [rows + 2 * top, columns + 2 * left], mode="bicubic")
         table = paddle.slice(table, [2, 3], [top, left], [top + rows, left + columns])
         positions = table.reshape([1, self.feat_channels[0], -1]).transpose([0, 2, 1])
