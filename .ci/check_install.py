@@ -58,12 +58,15 @@ def scores():
     masks, outlines = map(folder_of, ("masks", "outlines"), square())
     for name, folder, key, flags in [
         ("eval_bsds", outlines, "ods", ["--no_nms"]),
-        ("eval_masks", masks, "f1", []),
+        ("eval_regions", masks, "covering_ods", []),
+        ("eval_masks", masks, "image_mean_cldice", ["--cldice"]),
         ("eval_saliency", masks, "max_f", []),
     ]:
         succeed(name, "--pred", folder, "--gt", folder, "--save_dir", name, *flags)
         score = json.loads(Path(name, "metrics.json").read_text())[key]
         assert score > 0.999, (name, score)
+    succeed("table", "eval_bsds", "eval_saliency", "--output", "table.tex")
+    succeed("plot", "eval_bsds", "--output", "plot.pdf")
     refusal = command("train", "-c", "quick_start")
     assert refusal.returncode == 1 and "[cpu]" in refusal.stderr, refusal.stderr
 

@@ -3,16 +3,30 @@
 from collections.abc import Sequence
 from fnmatch import fnmatch
 
-from benchmarks.rows import edges, hard_edges, loading, masks, prediction, saliency, training
+from benchmarks.rows import (
+    edges,
+    hard_edges,
+    loading,
+    masks,
+    prediction,
+    regions,
+    saliency,
+    shipped,
+    surfaces,
+    training,
+)
 from ppseg_repro.errors import UserError
 
 ROWS = {
     "edges": edges.ROW,
     "hard_edges": hard_edges.ROW,
+    "regions": regions.ROW,
     "train": training.ROW,
     "predict": prediction.ROW,
+    "shipped": shipped.ROW,
     "saliency": saliency.ROW,
     "masks": masks.ROW,
+    "surfaces": surfaces.ROW,
     "loading": loading.ROW,
 }
 

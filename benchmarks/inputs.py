@@ -6,7 +6,7 @@ from itertools import cycle, islice
 from pathlib import Path
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.folders import list_files
+from ppseg_repro.io.folders import IMAGE_SUFFIXES, list_files
 from ppseg_repro.paths import data_root
 
 
@@ -19,8 +19,8 @@ def reference(name: str) -> Path:
     return _existing(root / name, "PPSEG_REPRO_REFERENCE")
 
 
-def files(folder: Path) -> list[Path]:
-    return list(list_files(folder).values())
+def files(folder: Path, suffixes: Sequence[str] = IMAGE_SUFFIXES) -> list[Path]:
+    return list(list_files(folder, suffixes).values())
 
 
 def link(paths: Sequence[Path], count: int, folder: Path) -> Path:

@@ -33,3 +33,11 @@ def time_steps(
         "seconds": statistics.median(times[warm_up:]),
         "losses": losses[: 1 if random_layers else 2],
     }
+
+
+def time_each(score: Callable[[Any], Any], items: Sequence[Any]) -> dict[str, Any]:
+    """The time to score all the items, after a warm-up on the first, and their scores."""
+    score(items[0])
+    start = time.perf_counter()
+    scores = [score(item) for item in items]
+    return {"seconds": time.perf_counter() - start, "scores": scores}

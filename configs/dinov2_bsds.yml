@@ -1,7 +1,7 @@
 # Object boundaries from the base encoder, with a token for each 8×8 pixels.
 _base_: dinov2_bsds_fast.yml
-iters: 2500
-save_interval: 1250
+iters: 2800
+save_interval: 1400
 train_dataset:
   transforms:
     - {type: RandomWarp, size: 224, scale: [0.7, 1.4], rotation: 14, hflip: true}

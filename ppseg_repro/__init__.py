@@ -21,8 +21,8 @@ def load_model(
 
     Args:
         config: A task ("edges", "fine_edges", "saliency", "vessels" or "tongue"), a config file,
-            or the name of a bundled one such as "hed_cbam_bsds_fast". Trained
-            weights carry their config, so their path will do too.
+            or the name of a bundled one such as "hed_cbam_bsds_fast". Trained weights carry
+            their config, so their path will do too.
         model_path: Trained weights. By default, the config's shipped weights.
         device: "cpu" or "gpu". By default, CUDA when there is one.
         opts: Overrides, as `--opts` takes them: ["test_config.flip_horizontal=true"].

@@ -21,6 +21,7 @@ from ppseg_repro.backend.internals import onnx_obstacle
 from ppseg_repro.cli.main import run_command
 from ppseg_repro.io.images import write_image
 from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.scoring.suite import read_suite
 from ppseg_repro.studies.files import read_study
 
 ROOT = Path(__file__).parents[1]
@@ -65,8 +66,12 @@ def stand_ins(tmp_path_factory):
         (truth := root / f"data/BSDS500/data/groundTruth/{split}/{split}.mat").parent.mkdir(
             parents=True
         )
-        savemat(truth, {"groundTruth": np.array([{"Boundaries": LINE}], object)})
+        savemat(
+            truth,
+            {"groundTruth": np.array([{"Boundaries": LINE, "Segmentation": BOX + 1}], object)},
+        )
     picture("my_maps/test.png", gaussian_filter(LINE * 2.0, 1))
+    picture("my_regions/test.png", BOX)
     for number in range(1, 41):
         split = "test" if number <= 20 else "training"
         photo(f"data/DRIVE/{split}/images/{number:02}_{split}.png")
@@ -109,11 +114,13 @@ def follow(page, names=None):
     return names
 
 
-def test_the_readme(reader):
+def test_the_readme(reader, needs_encoder):
+    needs_encoder("base")
     assert follow("README")["probabilities"].shape == (32, 40)
 
 
-def test_the_tutorial(reader):
+def test_the_tutorial(reader, needs_encoder):
+    needs_encoder("small")
     follow("own-data")
     assert Path("found/cutout/a.png").is_file() and Path("exported/deploy.yaml").is_file()
 
@@ -144,6 +151,14 @@ def test_edges(reader):
     truths = ["data/BSDS500/data/groundTruth/test/test.mat"]
     names = follow("edges", {"model": lambda _: logits, "photos": [0], "truth_files": truths})
     assert names["result"].scores["ods"] > 0.8
+
+
+def test_from_a_model_to_a_paper(reader):
+    logits = paddle.to_tensor(20 * gaussian_filter(LINE * 1.0, 1)[None, None] - 5)
+    Path("suite.yml").write_text(dict(blocks("paper"))["yaml"])
+    follow("paper", {"model": lambda _: logits, "test_photos": [("test", 0)]})
+    assert re.search(r"Ours & (0\.[89]|1\.0)", Path("edges.tex").read_text())
+    assert Path("bsds500.pdf").is_file() and Path("examples.png").is_file()
 
 
 @pytest.mark.skipif(bool(onnx_obstacle()), reason="ONNX cannot be written here")
@@ -180,7 +195,9 @@ def test_every_command_config_and_link_of_a_page_is_real(page, tmp_path):
             parser.parse_args(flags)
         if language == "yaml":
             (tmp_path / "example.yml").write_text(text)
-            (read_study if "arms" in yaml.safe_load(text) else Recipe)(tmp_path / "example.yml")
+            readers = {"arms": read_study, "sets": read_suite}
+            read = next((readers[key] for key in yaml.safe_load(text) if key in readers), Recipe)
+            read(tmp_path / "example.yml")
     text = PAGES[page].read_text("utf-8")
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
         path = PAGES[page].parent / target if target else PAGES[page]

@@ -3,4 +3,6 @@
 from benchmarks.versions import versions
 
 if __name__ == "__main__":
-    print(versions("torch", "pyEdgeEval", "PySODMetrics", "scikit-learn"))
+    print(
+        versions("torch", "pyEdgeEval", "PySODMetrics", "scikit-learn", "monai", "surface-distance")
+    )

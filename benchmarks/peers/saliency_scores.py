@@ -13,6 +13,7 @@ BETA_SQUARED = 0.3
 def measure(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     measures = [
         py_sod_metrics.Fmeasure(),
+        py_sod_metrics.Emeasure(),
         py_sod_metrics.MAE(),
         py_sod_metrics.Smeasure(),
         py_sod_metrics.WeightedFmeasure(),
@@ -27,6 +28,8 @@ def measure(pairs: list[tuple[str, str]]) -> dict[str, Any]:
     f = (1 + BETA_SQUARED) * precision * recall / (BETA_SQUARED * precision + recall)
     return {
         "max_f": f.max(),
+        "max_image_mean_f": results["fm"]["curve"].max(),
+        "adaptive_f": results["fm"]["adp"],
         "mae": results["mae"],
         "weighted_f": results["wfm"],
         "s_measure": results["sm"],

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.peers.twins import hed, losses, u2net, unets
+from benchmarks.peers.twins import dinov2, hed, losses, u2net, unets
 from benchmarks.peers.twins.layers import DropBlock
 from benchmarks.script import serve, time_steps
 
@@ -16,6 +16,7 @@ NETWORKS = {
     "HEDCBAM": hed.HEDCBAM,
     "SDUNet": unets.SDUNet,
     "NestedUNet": unets.NestedUNet,
+    "PyramidNet": dinov2.PyramidNet,
     "SalientU2Net": u2net.U2Net,
     "SalientU2NetP": u2net.U2Net,
 }
@@ -36,6 +37,18 @@ def load_parameters(network: nn.Module, arrays: Any, settings: list[dict[str, An
             raise ValueError(f"{setting['name']} is {array.shape}, its twin {parameter.shape}")
         parameter.data.copy_(torch.from_numpy(array))
         parameter.requires_grad = setting["trainable"]
+
+
+def load_frozen(network: nn.Module, arrays: Any, bfloat16: bool) -> None:
+    """Matrices that never change are cast once, as autocast would cast them at every step."""
+    for name, buffer in network.named_buffers():
+        if name in arrays:
+            values = torch.from_numpy(arrays[name])
+            buffer.data = (
+                values.T.contiguous().to(torch.bfloat16 if bfloat16 else values.dtype)
+                if values.ndim == 2
+                else values
+            )
 
 
 def build_optimizer(network: nn.Module, twin: dict[str, Any]) -> torch.optim.Optimizer:
@@ -62,6 +75,7 @@ def measure(
     network = NETWORKS[twin["model"]["type"]](**twin["model"])
     with np.load(start) as arrays:
         load_parameters(network, arrays, twin["parameters"])
+        load_frozen(network, arrays, twin["bfloat16"])
         image = torch.from_numpy(arrays["img"]).to(place, memory_format=FORMATS[layout])
         label = torch.from_numpy(arrays["label"]).to(place)
     network.to(place, memory_format=FORMATS[layout])
@@ -69,7 +83,7 @@ def measure(
     scaler = torch.amp.GradScaler(init_scale=1024, enabled=on_gpu)
 
     def step() -> torch.Tensor:
-        with torch.autocast(place, enabled=on_gpu):
+        with torch.autocast(place, enabled=on_gpu or twin["bfloat16"]):
             outputs = network(image)
         target = label[:, None].float()
         terms = torch.stack(
@@ -79,6 +93,9 @@ def measure(
             ]
         )
         scaler.scale(terms.sum()).backward()
+        if clipping := twin["optimizer"].get("grad_clip_cfg"):
+            scaler.unscale_(optimizer)
+            nn.utils.clip_grad_norm_(network.parameters(), clipping["clip_norm"])
         scaler.step(optimizer)
         scaler.update()
         optimizer.zero_grad()

@@ -18,6 +18,7 @@ from ppseg_repro.metrics.edges import suppress_non_maxima
 PEER = Goal("`eval_bsds.py` against pyEdgeEval, per core", "×", at_least=2000)
 WHOLE = Goal("`eval_bsds.py` on 200 maps", " s", at_most=6)
 NMS = Goal("Time that NMS adds to 200 maps", " s", at_most=1)
+CEVAL = Goal("`eval_bsds.py --protocol ceval` on 200 maps", " s", at_most=30)
 COMPILATION = Goal("Compilation in the first run of `eval_bsds.py`", " s", at_most=15)
 METHOD = """\
 The whole command, with 99 thresholds, writing all its files. The maps are those of CED (Wang et
@@ -95,6 +96,12 @@ def raw_maps(bench: Bench) -> list[Line]:
     ]
 
 
+def thick_maps(bench: Bench) -> list[Line]:
+    arguments = job(bench, real_maps(PIDINET), 4 if bench.smoke else MAPS)
+    cost, _ = bench.scores("eval_bsds", *arguments, "--protocol", "ceval")
+    return [Line(CEVAL, "PiDiNet, one run", cost.seconds, cost)]
+
+
 def compilation(bench: Bench) -> list[Line]:
     arguments = job(bench, real_maps(PIDINET), 1)
     cache = {"NUMBA_CACHE_DIR": str(bench.folder())}
@@ -120,5 +127,11 @@ def against_peer(bench: Bench) -> list[Line]:
     return [Line.speed_up(PEER, f"{count} maps; the sample is {size} ({names})", ours, peer, check)]
 
 
-CASES = {"peer": against_peer, "thinned": thinned_maps, "raw": raw_maps, "compilation": compilation}
+CASES = {
+    "peer": against_peer,
+    "thinned": thinned_maps,
+    "raw": raw_maps,
+    "ceval": thick_maps,
+    "compilation": compilation,
+}
 ROW = Row("Edge benchmark", METHOD, CASES, warm_up)

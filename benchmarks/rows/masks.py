@@ -13,12 +13,14 @@ from ppseg_repro.io.images import write_image
 from ppseg_repro.io.masks import read_mask
 
 GOAL = Goal("`eval_masks.py` with AUC against scikit-learn", "×", at_least=10)
+WHOLE = Goal("`eval_masks.py` with its distances", " s")
 METHOD = """\
 Whole processes, start-up included, on DRIVE's test set, repeated for the larger job. The 8-bit
 probability maps are the second observer's masks, blurred and with noise added. scikit-learn
 makes one call to `roc_auc_score` and one to `confusion_matrix`, inside the field of view; it has
 no threads for them. Ours also scores the whole image and each image, and writes its tables,
-plots and pictures."""
+plots and pictures. It runs with `--no_distances`, and then without, which adds HD95 and surface
+Dice."""
 
 
 def _soft_maps(folder: Path) -> list[Path]:
@@ -44,10 +46,15 @@ def warm_up(bench: Bench) -> None:
 def measure(count: int, bench: Bench) -> list[Line]:
     count = 3 if bench.smoke else count
     maps, masks, views = folders = _folders(bench, count)
-    ours, scores = bench.scores("eval_masks", "--pred", maps, "--gt", masks, "--fov", views)
+    command = "eval_masks", "--pred", maps, "--gt", masks, "--fov", views
+    ours, scores = bench.scores(*command, "--no_distances")
     peer = bench.peer("mask_scores", triples=list(zip(*map(inputs.files, folders), strict=True)))
     check = Check.of_scores(scores, peer.report, 1e-6)
-    return [Line.speed_up(GOAL, f"{count} maps of 565×584", ours, peer.cost, check)]
+    job, whole = f"{count} maps of 565×584", bench.scores(*command)[0]
+    return [
+        Line.speed_up(GOAL, job, ours, peer.cost, check),
+        Line(WHOLE, job, whole.seconds, whole),
+    ]
 
 
 CASES = {"small": partial(measure, 20), "large": partial(measure, 200)}

@@ -10,9 +10,10 @@ from benchmarks.records import Check, Goal, Line
 GOAL = Goal("`eval_saliency.py` against PySODMetrics", "×", at_least=5)
 METHOD = """\
 Whole processes, start-up included, on the maps of DSS (Hou et al.) for SOD, repeated for the
-larger job. PySODMetrics computes the PR curve, MAE, weighted F and S-measure; it has no threads
-of its own. Ours also computes relaxed F, and writes its tables, plots and pictures of the worst
-cases."""
+larger job. PySODMetrics computes the F- and E-measures in all their forms, MAE, weighted F and
+S-measure; it has no threads of its own. Its E-measure cuts with ≥ where MATLAB's and ours cut
+with >, so that one is not compared. Ours also computes relaxed F and boundary IoU, and writes its
+tables, plots and pictures of the worst cases."""
 
 
 def _folders(bench: Bench, count: int) -> tuple[Path, Path]:

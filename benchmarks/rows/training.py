@@ -11,13 +11,16 @@ from benchmarks.records import Check, Cost, Goal, Line
 STOCK = Goal("Training step against stock Paddle", "×", at_least=3)
 HED = Goal("Training step of HED and HED-CBAM against PyTorch", "×", at_least=2)
 UNETS = Goal("Training step of the U-Nets against PyTorch", "×", at_least=1.2)
+ENCODERS = Goal("Training step of the DINOv2 networks against PyTorch", "×", at_least=1)
 ON_GPU = Goal("Training step against PyTorch, mixed precision", "×")
 METHOD = """\
 Forward pass, losses, backward pass and update, with the named config's network, loss and
-optimiser, on one generated batch; the median of at least three steps and a second, after a
-warm-up. Stock Paddle is `--stock_kernels`, timed for at least one step and two seconds. PyTorch
-runs the same network from the same weights, eagerly, with its fused optimiser and its default
-allocator, in both memory formats; the faster is shown. The CPU computes in float32. On a GPU
+optimiser, on one generated batch; the median of at least three steps and a second, after a warm-
+up. Stock Paddle is `--stock_kernels`, timed for at least one step and two seconds. PyTorch runs
+the same network from the same weights, eagerly, with its fused optimiser and its default
+allocator, in both memory formats; the faster is shown. The CPU computes in float32, but for the
+DINOv2 networks where it has bfloat16: there our transformer multiplies in that, and PyTorch runs
+under its autocast, with fused attention and with the frozen weights cast beforehand. On a GPU
 both use float16 mixed precision, and memory is the card's. The difference is the largest
 relative one in any output's loss, in the first step and, after one update, in the second.
 DropBlock draws otherwise in each framework, so there only the first step is compared, with it
@@ -33,7 +36,7 @@ _SMOKE_TIMING = {"warm_up": 1, "steps": 1, "seconds": 0.0}
 # Adam's first update has full size even where a gradient is only rounding error. After it, stock
 # Paddle and PyTorch differ from each other by up to 1% on U2-Net.
 _TOLERANCES = (2e-4, 2e-2)
-_GPU_TOLERANCES = (2e-2, 1e-1)
+_MIXED_TOLERANCES = (2e-2, 1e-1)
 
 
 class Job(NamedTuple):
@@ -55,12 +58,17 @@ JOBS = {
     "u2netp_small": Job("u2netp_duts", UNETS, (8, 96, 96)),
     "u2netp_large": Job("u2netp_duts", UNETS, (2, 288, 288)),
     "u2net_large": Job("u2net_duts", UNETS, (1, 288, 288)),
+    "dinov2_small": Job("dinov2_bsds_fast", ENCODERS, (1, 320, 320)),
+    "dinov2_base": Job("dinov2_bsds", ENCODERS, (1, 224, 224)),
+    "dinov2_batch": Job("dinov2_duts", ENCODERS, (4, 256, 256)),
 }
 
 
 def measure(job: Job, bench: Bench) -> list[Line]:
     on_gpu = bench.device == "gpu"
-    batch, height, width = (2, 66, 70) if bench.smoke else job.shape
+    batch, height, width = (
+        (2, *((64, 80) if job.goal is ENCODERS else (66, 70))) if bench.smoke else job.shape
+    )
     shape = (batch * 4 if on_gpu else batch, height, width)
     timing = _SMOKE_TIMING if bench.smoke else _GPU_TIMING if on_gpu else _TIMING
     start = bench.folder() / "start.npz"
@@ -78,7 +86,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     if on_gpu:
         return [_line(ON_GPU, f"{name}, {layout}", ours, twins[layout])]
     lines = [_line(job.goal, f"{name}, {layout}", ours, twins[layout])]
-    if bench.with_stock:
+    if bench.with_stock and job.goal is not ENCODERS:
         stock = in_paddle(start=None, stock=True, timing=timing if bench.smoke else _STOCK_TIMING)
         lines.append(_line(STOCK, name, ours, stock))
     return lines
@@ -86,7 +94,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
 
 def _line(goal: Goal, job: str, ours: Run, peer: Run) -> Line:
     differences = np.abs(np.divide(ours.report["losses"], peer.report["losses"]) - 1)
-    tolerances = _GPU_TOLERANCES if goal is ON_GPU else _TOLERANCES
+    tolerances = _MIXED_TOLERANCES if goal in (ON_GPU, ENCODERS) else _TOLERANCES
     checks = map(Check.of_largest, ("step 1", "step 2"), differences, tolerances)
     return Line.speed_up(goal, job, _step_cost(ours), _step_cost(peer), *checks)
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from benchmarks.script import serve, time_steps
 from ppseg_repro.backend.device import Device, select_device
 from ppseg_repro.cli.process import prepare_for_paddle
+from ppseg_repro.models import DINOv2
 from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.step import TrainStep
@@ -36,7 +37,8 @@ def starting_point(model: paddle.nn.Layer, shape: list[int]) -> dict[str, NDArra
     """The weights and a batch."""
     fill_zero_layers(model)
     random = np.random.default_rng(1)
-    return {name: parameter.numpy() for name, parameter in learned(model).items()} | {
+    tensors = learned(model) | dict(model.named_buffers())
+    return {name: tensor.numpy() for name, tensor in tensors.items()} | {
         "img": random.standard_normal((shape[0], 3, *shape[1:]), dtype=np.float32),
         "label": (random.random(shape) < FOREGROUND).astype(np.int64),
     }
@@ -102,7 +104,8 @@ def _measure(
     batch = {field: paddle.to_tensor(arrays[field]) for field in ("img", "label")}
     del arrays
     optimizer = recipe.build_optimizer(model)
-    twin = describe(recipe, model)
+    is_transformer = any(isinstance(each, DINOv2) for each in model.sublayers())
+    twin = describe(recipe, model) | {"bfloat16": chosen.bfloat16 and is_transformer}
     step = TrainStep(model, recipe.loss, optimizer, chosen)
     random_layers = [each for each in model.sublayers() if isinstance(each, DropBlock)]
     report = time_steps(lambda: step(batch), random_layers, **timing)

@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("folders", nargs="*", type=Path, metavar="A B", help="two --save_dir of val or eval_*")
     for side in "ab":
         add(f"--{side}", nargs="+", type=Path, metavar="DIR", help="instead, one folder a seed")
-    add("--key", help="the score to compare (default: ods, f1 or max_f)")
+    add("--key", help="the score to compare (default: ods, covering_ods, f1 or max_f)")
     add("--resamples", type=int, default=RESAMPLES, help="default: %(default)s")
     add("--save_dir", type=Path, help="where to write comparison.json")
 

@@ -1,4 +1,4 @@
-"""Score masks or probability maps: F1, IoU, accuracy, PPV, TPR, TNR and AUC."""
+"""Score masks or probability maps: F1, IoU, accuracy, PPV, TPR, TNR, AUC, HD95 and surface Dice."""
 
 import argparse
 from pathlib import Path
@@ -21,6 +21,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=float, default=0.5, help="least foreground score (default: 0.5)")
     add("--num_classes", type=int, help="above 2, predictions and truth are class indices")
     add("--ignore_255", action="store_true", help="in the truth, even if most masks have no 1")
+    add(
+        "--spacing",
+        type=float,
+        nargs=2,
+        metavar=("ROW", "COLUMN"),
+        help="a pixel's size, for distances",
+    )
+    add("--tolerance", type=float, default=1.0, help="of surface Dice, in that unit (default: 1)")
+    add("--no_distances", action="store_true", help="leave out HD95 and surface Dice")
+    add("--cldice", action="store_true", help="add clDice, for thin structures")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,5 +46,9 @@ def run(args: argparse.Namespace) -> None:
         fov=args.fov,
         threshold=args.threshold,
         workers=args.workers,
+        distances=not args.no_distances,
+        spacing=args.spacing,
+        tolerance=args.tolerance,
+        cldice=args.cldice,
     )
     print(f"{len(result.names)} images\n{format_mask_scores(result.scores)}")

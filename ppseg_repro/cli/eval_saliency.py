@@ -1,4 +1,4 @@
-"""Score saliency maps: max F, MAE, weighted F, S-measure, relaxed boundary F and a PR curve."""
+"""Score saliency maps: F- and E-measures, MAE, S-measure, boundary scores and a PR curve."""
 
 import argparse
 
@@ -9,8 +9,14 @@ from ppseg_repro.cli.scoring_options import (
     output_from,
 )
 from ppseg_repro.metrics.saliency import MEAN_SCORES
-from ppseg_repro.reports.tables import format_scores
 from ppseg_repro.scoring.folders import score_saliency
+
+_MEANINGS = {
+    "max_f": "max F of the mean precision and recall: U2-Net, BASNet, DSS",
+    "max_image_mean_f": "max of the mean F: CODToolbox, PySODMetrics, BiRefNet, InSPyReNet",
+    **dict.fromkeys(("mean_f", "adaptive_f", "max_e", "mean_e", "adaptive_e"), ""),
+    **dict.fromkeys((*MEAN_SCORES, "boundary_iou"), ""),
+}
 
 add_arguments = add_mask_folder_arguments
 
@@ -25,4 +31,6 @@ def run(args: argparse.Namespace) -> None:
         classes=declaration(args.classes),
         workers=args.workers,
     )
-    print(format_scores({f"{len(result.names)} images": result.scores}, ["max_f", *MEAN_SCORES]))
+    print(f"{len(result.names)} images")
+    for key, meaning in _MEANINGS.items():
+        print(f"{key:17}{result.scores[key]:.4f}  {meaning}".rstrip())

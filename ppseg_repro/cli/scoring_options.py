@@ -1,6 +1,7 @@
 """The flags that the commands which read labels or save scores share."""
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,25 +55,46 @@ def output_from(args: argparse.Namespace, **more: Any) -> Output | None:
     return Output(args.save_dir, args.worst, args.plot_format, overwrite=args.overwrite, **more)
 
 
-def add_folder_arguments(parser: argparse.ArgumentParser, pred_help: str, gt_help: str) -> None:
+def add_folder_arguments(
+    parser: argparse.ArgumentParser, pred_help: str, gt_help: str, needs_pred: bool = True
+) -> None:
     """The flags of every eval command."""
     add = parser.add_argument
-    add("--pred", type=Path, required=True, help=pred_help)
+    add("--pred", type=Path, required=needs_pred, help=pred_help)
     add("--gt", type=Path, required=True, help=gt_help)
-    add_classes_argument(parser)
     add_output_arguments(parser, "where to write metrics.json, tables and pictures")
-    add_switch(parser, "invert", "the foreground is dark", "the maps only look so")
-    add_switch(parser, "transpose", "rows and columns are swapped", "the maps only look so")
     add("--subset", action="store_true", help="pass over truth that has no prediction")
     add("--workers", type=int, help="threads (default: one a core)")
+
+
+def add_map_arguments(parser: argparse.ArgumentParser) -> None:
+    """How maps and their truth are to be read."""
+    add_classes_argument(parser)
+    add_switch(parser, "invert", "the foreground is dark", "the maps only look so")
+    add_switch(parser, "transpose", "rows and columns are swapped", "the maps only look so")
 
 
 def add_mask_folder_arguments(parser: argparse.ArgumentParser) -> None:
     """The flags of eval_masks and eval_saliency."""
     truth = "folder of true masks or LabelMe files, a COCO file, or a pattern: 'gt/*_1.png'"
     add_folder_arguments(parser, "folder of masks or probability maps", truth)
+    add_map_arguments(parser)
     parser.add_argument("--resize", action="store_true", help="scale each map to its truth's size")
     parser.add_argument("--pred_classes", help="as --classes, for the predictions' values")
+
+
+def add_paper_arguments(parser: argparse.ArgumentParser, formats: Sequence[str]) -> None:
+    """The flags of table and plot."""
+    add = parser.add_argument
+    results = "result folders, folders of those, or *_bdry_thr.txt files; NAME=PATH names one"
+    add("results", nargs="+", metavar="RESULT", help=results)
+    add("--output", type=Path, required=True, help=f"a file that ends in .{', .'.join(formats)}")
+    add("--overwrite", action="store_true", help="replace a file that this command did not write")
+    add(
+        "--same_protocol",
+        action="store_true",
+        help="the curve files are of the results' set and protocol",
+    )
 
 
 def maps_from(args: argparse.Namespace) -> Maps:

@@ -53,7 +53,7 @@ def score_model(trained: Trained, device: Device, split: str, output: Output) ->
     prediction = {
         "config": trained.recipe.name,
         "weights": _identity(trained),
-        "dataset": type(dataset).__name__,
+        "dataset": getattr(dataset, "name", type(dataset).__name__),
         "split": dataset.mode,
         "data_sha256": dataset.checksum(),
         "notes": dataset.notes() + _check_unseen(trained, dataset, split),

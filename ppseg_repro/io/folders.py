@@ -60,6 +60,11 @@ def list_files(
     return {name: path for name, path in sorted(files.items()) if not _is_extra(name, files)}
 
 
+def every_file(folder: Path) -> list[Path]:
+    """All that `list_files` chooses from, sorted."""
+    return sorted(_candidates(folder, set())[1])
+
+
 def list_photos(image_path: Path, save_dir: Path) -> Files:
     """The photos of a folder and its subfolders, without earlier predictions saved among them."""
     photos = list_files(image_path, apart_from=[save_dir])

@@ -17,6 +17,10 @@ _ROLE_SUFFIXES = re.compile(rf"(?<=.)(?:[-_. ]{_ROLE})+$", re.IGNORECASE)
 _ROLE_PREFIXES = re.compile(rf"^(?:{_ROLE}[-_. ])+(?=.)", re.IGNORECASE)
 _DRIVE_SPLIT = re.compile(r"(?<=^\d\d)_(?:test|training)$")
 _ROLE_ALONE = re.compile(_ROLE, re.IGNORECASE)
+_GENERIC = re.compile(
+    rf"{_ROLE}|(?:test|val|train|training|data|all|eval|nms|raw|png|ucm2|segs|scores?|maps?|1st|2nd)",
+    re.IGNORECASE,
+)
 _NNUNET_CHANNEL = re.compile(r"_000(\d)$")
 
 
@@ -26,6 +30,12 @@ def image_key(name: str) -> str:
     stem = _DRIVE_SPLIT.sub("", _ROLE_PREFIXES.sub("", _ROLE_SUFFIXES.sub("", stem)))
     parts = [*folders, stem]
     return "/".join(part for part in parts if not _ROLE_ALONE.fullmatch(part)) or "/".join(parts)
+
+
+def is_generic_name(folder: str) -> bool:
+    """Whether a folder's name, such as `test_gt` or `*.png`, names neither a set nor a method."""
+    words = re.split(r"[-_. ]+", folder)
+    return "*" in folder or all(_GENERIC.fullmatch(word) for word in words)
 
 
 def match_files(

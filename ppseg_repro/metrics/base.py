@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -60,6 +61,25 @@ class Result:
     """The columns of `per_image.csv`, after the names."""
     charts: Mapping[str, Chart] = field(default_factory=dict)
     """Plots, by the stem of their file."""
+    image_scores: Mapping[str, Array] = field(default_factory=dict)
+    """Scores beyond `counts`, by key: a value or a curve for each name. See `mean_scores`."""
+
+
+def mean_of_defined(values: Array, axis: int = -1) -> Array:
+    """NaN only where every value is."""
+    defined = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        return np.where(defined, values, 0).sum(axis, dtype=np.float64) / defined.sum(axis)
+
+
+def mean_scores(image_scores: Mapping[str, Array]) -> dict[str, float]:
+    """The mean over the images where a score is defined; for curves, the mean curve's peak."""
+    return {key: float(mean_of_defined(each, axis=0).max()) for key, each in image_scores.items()}
+
+
+def lower_is_better(key: str) -> bool:
+    """Whether a score of this name is an error or a distance."""
+    return key in ("mae", "vi_ods", "vi_ois") or key.endswith("hd95")
 
 
 class Scorer(Protocol):

@@ -1,5 +1,6 @@
-"""Scores masks: F1, IoU, accuracy, PPV, TPR, TNR and AUC, with pixels pooled over the set."""
+"""Scores masks: F1, IoU, accuracy, PPV, TPR, TNR and AUC of the pooled pixels, HD95 and more."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -9,9 +10,18 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import IGNORE_INDEX
 from ppseg_repro.io.score_maps import check_same_size, check_stored_map
 from ppseg_repro.metrics import ranking
-from ppseg_repro.metrics.base import Chart, Curve, Result, Scores, Truth
+from ppseg_repro.metrics.base import (
+    Chart,
+    Curve,
+    Result,
+    Scores,
+    Truth,
+    mean_of_defined,
+    mean_scores,
+)
 from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.metrics.ranking import cut, ratio
+from ppseg_repro.metrics.surfaces import check_spacing, cl_dice, surface_scores
 
 OUTCOMES = ("tp", "fp", "fn", "tn")
 _AUC = len(OUTCOMES)
@@ -32,6 +42,8 @@ class Measurement(NamedTuple):
     has_region: bool
     group: str | None
     ignores: bool = False
+    shapes: NDArray[np.float64] | None = None
+    """Scored classes × the scorer's `shape_keys`. The background's are NaN."""
 
 
 class MaskScorer(PixelScorer[Measurement]):
@@ -44,6 +56,10 @@ class MaskScorer(PixelScorer[Measurement]):
         threshold: The least probability that counts as foreground.
         num_classes: If it is given and above two, a prediction may also be H×W class indices.
         checked: Whether maps that are plainly inverted or transposed are refused.
+        distances: Whether HD95 and surface Dice are measured.
+        spacing: A pixel's height and width, in the unit of the distances. By default 1.
+        tolerance: The greatest distance that surface Dice forgives.
+        cldice: Whether clDice, which is for thin structures, is measured.
     """
 
     worst_by: ClassVar[str] = "F1"
@@ -51,7 +67,14 @@ class MaskScorer(PixelScorer[Measurement]):
     logged: ClassVar[tuple[str, ...]] = ("f1", "iou", "accuracy", "auc")
 
     def __init__(
-        self, threshold: float = 0.5, num_classes: int | None = None, checked: bool = True
+        self,
+        threshold: float = 0.5,
+        num_classes: int | None = None,
+        checked: bool = True,
+        distances: bool = True,
+        spacing: Sequence[float] | None = None,
+        tolerance: float = 1.0,
+        cldice: bool = False,
     ) -> None:
         super().__init__(checked)
         if not (isinstance(threshold, int | float) and 0 < threshold <= 1):
@@ -60,6 +83,8 @@ class MaskScorer(PixelScorer[Measurement]):
             raise UserError(f"num_classes must be from 2 to {IGNORE_INDEX}, not {num_classes}.")
         self.threshold = float(threshold)
         self.num_classes = num_classes
+        self.spacing, self.tolerance = check_spacing(spacing, tolerance, 2).tolist(), tolerance
+        self.shape_keys = ["hd95", "surface_dice"] * distances + ["cldice"] * cldice
         self._histograms = np.zeros((2, 2, ranking.FINE_BINS), np.int64)
 
     def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Measurement:
@@ -81,7 +106,7 @@ class MaskScorer(PixelScorer[Measurement]):
         check_same_size(stored.shape, truth.label.shape, what, "its truth")
         measurement = _measure_foreground(name, stored, truth, self.threshold)
         self.check.look_at(name, stored, truth)
-        return measurement
+        return measurement._replace(shapes=self._shapes(cut(stored, self.threshold), truth, [1]))
 
     def record(self, name: str, measurement: Measurement) -> None:
         """The rest of `add`."""
@@ -105,6 +130,7 @@ class MaskScorer(PixelScorer[Measurement]):
             )
         has_region = any(entry.has_region for entry in self._measurements)
         scores = _all_scores(counts, self._histograms[0], self.class_names)
+        image_scores = self._add_shape_scores(scores)
         if has_region:
             scores["whole_image"] = _all_scores(whole_counts, self._histograms[1], self.class_names)
         groups = np.array([entry.group for entry in self._measurements])
@@ -118,6 +144,8 @@ class MaskScorer(PixelScorer[Measurement]):
             "scored_pixels": int(counts[:, 0, :_AUC].sum()),
             "truth_pixels": counts[..., [0, 2]].sum(axis=(0, 2)).astype(int).tolist(),
         }
+        if "hd95" in self.shape_keys:
+            protocol["distances"] = {"spacing": self.spacing, "tolerance": self.tolerance}
         return Result(
             "MaskScorer",
             scores,
@@ -126,8 +154,10 @@ class MaskScorer(PixelScorer[Measurement]):
             counts,
             self.threshold,
             self._curve() if binary else None,
-            self._columns(counts, scores),
+            self._columns(counts, scores)
+            | dict(zip(self.shape_keys, image_scores.values(), strict=True)),
             self._charts(scores) if binary else {},
+            image_scores,
         )
 
     @staticmethod
@@ -136,7 +166,7 @@ class MaskScorer(PixelScorer[Measurement]):
         pooled = _class_means(counts[..., :_AUC].sum(axis=0))
         pooled["dice"] = pooled["f1"]  # The same measure, under the name that some papers use.
         means = {
-            f"image_mean_{key}": _mean_of_defined(values)
+            f"image_mean_{key}": mean_of_defined(values)
             for key, values in _image_scores(counts).items()
         }
         return {key: float(value) for key, value in (pooled | means).items()}
@@ -164,7 +194,39 @@ class MaskScorer(PixelScorer[Measurement]):
         )
         self.check.invert = False  # Among classes there is no opposite.
         self.check.look_at(name, indices != 0, Truth(labels != 0, region))
-        return Measurement(np.stack([in_view, whole]), None, region is not None, truth.group)
+        shapes = self._shapes(indices, truth, range(classes))
+        return Measurement(
+            np.stack([in_view, whole]), None, region is not None, truth.group, shapes=shapes
+        )
+
+    def _shapes(
+        self, indices: NDArray[Any], truth: Truth, classes: Sequence[int]
+    ) -> NDArray[np.float64]:
+        """Pixels that are ignored or out of view belong to neither mask."""
+        scores = np.full((len(classes), len(self.shape_keys)), np.nan)
+        scored = truth.label != IGNORE_INDEX
+        if truth.region is not None:
+            scored &= truth.region.astype(bool, copy=False)
+        for row, index in enumerate(classes):
+            if index and self.shape_keys:
+                masks = (indices == index) & scored, (truth.label == index) & scored
+                if "hd95" in self.shape_keys:
+                    scores[row, :2] = surface_scores(*masks, self.spacing, self.tolerance)
+                if "cldice" in self.shape_keys:
+                    scores[row, -1] = cl_dice(*masks)
+        return scores
+
+    def _add_shape_scores(self, scores: Scores) -> dict[str, NDArray[Any]]:
+        """Put their means into `scores`, and return each image's mean over its classes."""
+        shapes = np.array([entry.shapes for entry in self._measurements]).transpose(2, 0, 1)
+        by_key = {
+            f"image_mean_{key}": each for key, each in zip(self.shape_keys, shapes, strict=True)
+        }
+        for place, of_class in enumerate(scores.get("classes", {}).values()):
+            of_class |= mean_scores({key: each[:, place] for key, each in by_key.items()})
+        image_scores = {key: mean_of_defined(each) for key, each in by_key.items()}
+        scores |= mean_scores(image_scores)
+        return image_scores
 
     def _columns(self, counts: NDArray[Any], scores: Scores) -> dict[str, Any]:
         groups = [entry.group for entry in self._measurements]
@@ -263,7 +325,7 @@ def _class_scores(outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def _class_means(outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
-    scores = {key: _mean_of_defined(values) for key, values in _class_scores(outcomes).items()}
+    scores = {key: mean_of_defined(values) for key, values in _class_scores(outcomes).items()}
     right = outcomes[..., 0].sum(axis=-1) + (outcomes[..., 0, 3] if outcomes.shape[-2] == 1 else 0)
     accuracy = ratio(right, outcomes[..., 0, :].sum(axis=-1), np.nan)
     return {"f1": scores["f1"], "iou": scores["iou"], "accuracy": accuracy} | scores
@@ -272,11 +334,6 @@ def _class_means(outcomes: NDArray[Any]) -> dict[str, NDArray[Any]]:
 def _image_scores(counts: NDArray[Any]) -> dict[str, NDArray[Any]]:
     auc = {"auc": counts[:, 0, _AUC]} if counts.shape[1] == 1 else {}
     return _class_means(counts[..., :_AUC]) | auc
-
-
-def _mean_of_defined(values: NDArray[Any]) -> NDArray[Any]:
-    defined = ~np.isnan(values)
-    return ratio(np.where(defined, values, 0).sum(axis=-1), defined.sum(axis=-1), np.nan)
 
 
 def _all_scores(

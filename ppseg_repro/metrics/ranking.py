@@ -73,6 +73,11 @@ def cut(prediction: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
     return prediction >= int(np.ceil(threshold * white_of(prediction) - 1e-9))
 
 
+def f_measure(precision: Any, recall: Any, beta_squared: float) -> NDArray[np.float64]:
+    """The weighted harmonic mean, and 0 where both are."""
+    return ratio((1 + beta_squared) * precision * recall, beta_squared * precision + recall)
+
+
 def ratio(part: Any, whole: Any, otherwise: Any = 0.0) -> NDArray[np.float64]:
     """`part / whole`, and `otherwise` where `whole` is 0."""
     return np.where(whole != 0, part / np.where(whole != 0, whole, 1), otherwise)

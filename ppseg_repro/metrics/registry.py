@@ -10,6 +10,7 @@ T = TypeVar("T", bound=type)
 SCORERS = {
     "EdgeScorer": "ppseg_repro.metrics.edges",
     "MaskScorer": "ppseg_repro.metrics.masks",
+    "RegionScorer": "ppseg_repro.metrics.regions",
     "SaliencyScorer": "ppseg_repro.metrics.saliency",
 }
 """Each bundled scorer's module, imported only when it is asked for."""

@@ -1,17 +1,20 @@
-"""Scores saliency maps: PR curve, max F, MAE, weighted F, S-measure and relaxed boundary F."""
+"""Scores saliency maps: F- and E-measures, MAE, S-measure, and two measures of the boundary."""
 
-from typing import Any, ClassVar
+import math
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.score_maps import check_same_size, check_stored_map, white_of
-from ppseg_repro.metrics.base import Chart, Curve, Result, Truth
+from ppseg_repro.metrics.base import Chart, Curve, Result, Truth, mean_scores
 from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.metrics.ranking import at_least, ratio
+from ppseg_repro.metrics.saliency_cuts import BETA_SQUARED, cut_scores, f_measure
 
-BETA_SQUARED = 0.3
+BOUNDARY_BAND = 0.02
+"""Boundary IoU's, as a share of the diagonal."""
 BOUNDARY_TOLERANCE = 3
 MEAN_SCORES = ("mae", "weighted_f", "s_measure", "relax_f")
 """An image's counts are these four, then its background's and its object's 256-bin histograms."""
@@ -19,8 +22,16 @@ MEAN_SCORES = ("mae", "weighted_f", "s_measure", "relax_f")
 _LEVELS = np.arange(256)
 
 
-class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
-    """The measures of [U2-Net](https://arxiv.org/abs/2005.09007)'s tables.
+class Measurement(NamedTuple):
+    """One image's share of the scores."""
+
+    counts: NDArray[np.float32]
+    scores: dict[str, Any]
+    """Its entries of a result's `image_scores`."""
+
+
+class SaliencyScorer(PixelScorer[Measurement]):
+    """The measures of [U2-Net](https://arxiv.org/abs/2005.09007)'s tables, and CODToolbox's.
 
     Maps are rounded to 8 bits and stretched to [0, 1].
 
@@ -32,7 +43,7 @@ class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
     key: ClassVar[str] = "max_f"
     logged: ClassVar[tuple[str, ...]] = ("max_f", "mae", "s_measure")
 
-    def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> NDArray[np.float32]:
+    def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Measurement:
         """The counting of `add`, which threads may do at once."""
         what = f"The prediction for {name}"
         levels = _eight_bits(check_stored_map(prediction, what))
@@ -48,7 +59,11 @@ class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
     def result(self) -> Result:
         """The scores of the images added so far."""
         self._conclude()
-        counts = np.stack(self._measurements)
+        counts = np.stack([each.counts for each in self._measurements])
+        image_scores = {
+            key: np.array([each.scores[key] for each in self._measurements])
+            for key in self._measurements[0].scores
+        }
         terms = self.terms(counts)
         means = terms.mean(axis=0)
         precision, recall = _curves_in(means)
@@ -59,8 +74,12 @@ class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
             "boundary_tolerance": BOUNDARY_TOLERANCE,
             "truth_pixels": int(_histograms_in(counts)[:, 1].sum()),
         }
-        best = int(_f_measure(precision, recall).argmax())
-        scores = self.scores_of(means) | {"max_f_threshold": best / 255}
+        best = int(f_measure(precision, recall).argmax())
+        scores = self.scores_of(means) | mean_scores(image_scores) | {"max_f_threshold": best / 255}
+        columns = {
+            key: each.reshape(len(counts), -1).max(axis=1) for key, each in image_scores.items()
+        }
+        del columns["max_image_mean_f"]  # Of one image, that is max F.
         title, dot = f"max F {scores['max_f']:.4f} at the dot", (recall[best], precision[best])
         return Result(
             "SaliencyScorer",
@@ -70,8 +89,11 @@ class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
             counts,
             0.5,  # Max F's own threshold holds only for stretched maps, and for this set.
             Curve(_LEVELS / 255, precision, recall),
-            {"max_f": _f_measure(*_curves_in(terms)).max(axis=-1)} | _mean_scores_in(terms),
+            {"max_f": f_measure(*_curves_in(terms)).max(axis=-1)}
+            | _mean_scores_in(terms)
+            | columns,
             {"pr_curve": Chart(recall, precision, ("Recall", "Precision"), title, dot)},
+            image_scores,
         )
 
     @staticmethod
@@ -89,12 +111,12 @@ class SaliencyScorer(PixelScorer[NDArray[np.float32]]):
     @staticmethod
     def scores_of(means: NDArray[Any]) -> dict[str, float]:
         """The scores, from the mean of `terms` over images."""
-        scores = {"max_f": _f_measure(*_curves_in(means)).max()} | _mean_scores_in(means)
+        scores = {"max_f": f_measure(*_curves_in(means)).max()} | _mean_scores_in(means)
         return {key: float(value) for key, value in scores.items()}
 
-    def quality(self, measurement: NDArray[Any]) -> float:
+    def quality(self, measurement: Measurement) -> float:
         """The image's S-measure."""
-        return float(_mean_scores_in(measurement)["s_measure"])
+        return float(_mean_scores_in(measurement.counts)["s_measure"])
 
     def scored_mask(self, prediction: NDArray[Any]) -> NDArray[Any]:
         """Where the stretched map is above one half."""
@@ -120,10 +142,6 @@ def _histograms_in(counts: NDArray[Any]) -> NDArray[Any]:
     return counts[:, len(MEAN_SCORES) :].reshape(-1, 2, 256).astype(np.float64)
 
 
-def _f_measure(precision: Any, recall: Any, beta_squared: float = BETA_SQUARED) -> NDArray[Any]:
-    return ratio((1 + beta_squared) * precision * recall, beta_squared * precision + recall)
-
-
 def _eight_bits(stored: NDArray[Any]) -> NDArray[np.uint8]:
     """The measures are defined on saved maps: the S-measure tells a faint 0.001 from a true 0."""
     if stored.dtype == np.uint8:
@@ -137,7 +155,7 @@ def _range_of(levels: NDArray[Any]) -> tuple[int, int]:
     return (low, high - low) if high > low else (0, 255)
 
 
-def _measure(levels: NDArray[np.uint8], truth: NDArray[np.bool_]) -> NDArray[np.float32]:
+def _measure(levels: NDArray[np.uint8], truth: NDArray[np.bool_]) -> Measurement:
     from ppseg_repro.metrics import saliency_kernels as kernels  # Comparing needs no Numba.
 
     low, span = _range_of(levels)
@@ -153,9 +171,33 @@ def _measure(levels: NDArray[np.uint8], truth: NDArray[np.bool_]) -> NDArray[np.
     )
     weighted_f = 2 * (area - misses) / (2 * area - misses + false_alarms) if area else 0.0
     s_measure = _s_measure(quadrants, stretch) if 0 < area < truth.size else 1 - mae
-    relax_f = _relaxed_f(salient_pixels(levels).view(np.uint8), marks)
+    salient = salient_pixels(levels).view(np.uint8)
+    relax_f = _relaxed_f(salient, marks)
     stretched = [np.bincount(offsets * 255 // span, counts, 256) for counts in histograms]
-    return np.concatenate([[mae, weighted_f, s_measure, relax_f], *stretched], dtype=np.float32)
+    counts = np.concatenate([[mae, weighted_f, s_measure, relax_f], *stretched], dtype=np.float32)
+    return Measurement(
+        counts, cut_scores(histograms, low, span) | {"boundary_iou": _boundary_iou(salient, marks)}
+    )
+
+
+def _boundary_iou(predicted: NDArray[np.uint8], truth: NDArray[np.uint8]) -> float:
+    """The IoU of the masks' rims (Cheng et al. 2021). Here the image's frame is a boundary."""
+    depth = max(1, round(BOUNDARY_BAND * math.hypot(*truth.shape)))
+    ours, theirs = (
+        mask ^ _eroded(_eroded(mask, depth, 0), depth, 1) for mask in (predicted, truth)
+    )
+    either = np.count_nonzero(ours | theirs)
+    return np.count_nonzero(ours & theirs) / either if either else 1.0
+
+
+def _eroded(mask: NDArray[np.uint8], depth: int, axis: int) -> NDArray[np.uint8]:
+    """Along one axis, by runs of doubling length."""
+    runs, length, eroded = np.moveaxis(mask, axis, 0), 1, np.zeros_like(mask)
+    if len(runs) > 2 * depth:
+        while more := min(length, 2 * depth + 1 - length):
+            runs, length = runs[:-more] & runs[more:], length + more
+        np.moveaxis(eroded, axis, 0)[depth:-depth] = runs
+    return eroded
 
 
 def _s_measure(quadrants: NDArray[Any], stretch: NDArray[Any]) -> float:
@@ -203,4 +245,4 @@ def _relaxed_f(predicted: NDArray[np.uint8], truth: NDArray[np.uint8]) -> float:
         count_near(own, other, BOUNDARY_TOLERANCE) / max(len(own), 1)
         for own, other in zip(points, boundaries[::-1], strict=True)
     )
-    return float(_f_measure(precision, recall))
+    return float(f_measure(precision, recall))

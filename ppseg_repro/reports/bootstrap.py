@@ -1,6 +1,6 @@
 """Whether one arm beats another: a paired bootstrap over images, and the spread over seeds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,8 @@ from scipy.special import ndtr, stdtrit
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.folders import some_of
 from ppseg_repro.io.pairing import image_key
-from ppseg_repro.metrics.base import Result
+from ppseg_repro.metrics.base import Result, lower_is_better
+from ppseg_repro.metrics.ranking import ratio
 from ppseg_repro.metrics.registry import scorer_class
 
 SUPPORTED, CONTRADICTED, NOT_DISTINGUISHABLE = "supported", "contradicted", "not distinguishable"
@@ -20,7 +21,6 @@ RESAMPLES = 2000
 MIN_IMAGES = 5
 """Fewer images all fall on one side by chance too often for any verdict."""
 
-_LOWER_IS_BETTER = ("mae",)
 _BATCH = 100
 
 
@@ -59,15 +59,25 @@ def compare_results(
     labels = labels or [
         f"result {n + 1} of {side}" for side, arm in (("A", a), ("B", b)) for n in range(len(arm))
     ]
-    counts = _aligned_counts([*a, *b], labels)
+    results = [*a, *b]
+    orders = _common_order(results, labels)
     scorer = scorer_class(a[0].metric)
-    if not hasattr(scorer, "summarise"):
-        raise UserError(f"{a[0].metric} has no `summarise`, so its images cannot be resampled.")
     key = key or scorer.key
-    scores = np.array([_score(scorer, entry, key) for entry in counts])
+    statistics = [
+        _statistic(scorer, result, order, key, label)
+        for result, order, label in zip(results, orders, labels, strict=True)
+    ]
+    images = len(orders[0])
+    scores = np.array([statistic(np.arange(images)[None])[0] for statistic in statistics])
+    if np.isnan(scores).any():
+        raise UserError(f"{key} is undefined for these results.")
     a_scores, b_scores = scores[: len(a)], scores[len(a) :]
-    drawn = np.array([_resampled_scores(scorer, entry, key, resamples, seed) for entry in counts])
-    images = len(counts[0])
+    drawn = np.array(
+        [
+            [each for batch in _draws(images, resamples, seed) for each in statistic(batch)]
+            for statistic in statistics
+        ]
+    )
     interval = _image_interval(drawn[: len(a)].mean(axis=0) - drawn[len(a) :].mean(axis=0), images)
     seed_interval = _seed_interval(a_scores, b_scores)
     return Comparison(
@@ -84,8 +94,8 @@ def compare_results(
     )
 
 
-def _aligned_counts(results: Sequence[Result], labels: Sequence[str]) -> list[NDArray[Any]]:
-    """Each result's counts in one order of images, refusing results that are not comparable."""
+def _common_order(results: Sequence[Result], labels: Sequence[str]) -> list[NDArray[Any]]:
+    """What puts each result's images into one order, refusing results that are not comparable."""
     same_names = all(set(result.names) == set(results[0].names) for result in results)
     keys = [result.names if same_names else [*map(image_key, result.names)] for result in results]
     for result, names, label in zip(results, keys, labels, strict=True):
@@ -96,30 +106,56 @@ def _aligned_counts(results: Sequence[Result], labels: Sequence[str]) -> list[ND
             raise UserError(f"{pair} are on different images: only one has {some_of(unpaired)}.")
         if len(set(names)) < len(names):
             raise UserError(f"{label} has two images of one name, so they cannot be paired.")
-        if differences := _protocol_differences(results[0].protocol, result.protocol):
+        if differences := protocol_differences(results[0].protocol, result.protocol):
             raise UserError(f"{pair} were scored differently, or on other truth: {differences}.")
-    return [result.counts[np.argsort(names)] for result, names in zip(results, keys, strict=True)]
+    return [np.argsort(names) for names in keys]
 
 
-def _protocol_differences(one: dict[str, Any], other: dict[str, Any]) -> str:
-    # How a prediction was made or stored is what is being compared.
-    settings = sorted((one.keys() | other.keys()) - {"prediction"})
+def protocol_differences(
+    one: dict[str, Any], other: dict[str, Any], apart_from: Collection[str] = ()
+) -> str:
+    """In words, the settings in which two results differ."""
+    # How a prediction was made is what is being compared, and the name follows from the settings.
+    settings = (one.keys() | other.keys()) - {"prediction", "name", *apart_from}
+    if "distances" not in one.keys() & other.keys():  # They move only scores that one lacks.
+        settings.discard("distances")
     return "; ".join(
         f"{name} is {one.get(name)} in one and {other.get(name)} in the other"
-        for name in settings
+        for name in sorted(settings)
         if not np.array_equal(one.get(name), other.get(name))  # type: ignore[arg-type]
     )
 
 
-def _score(scorer: Any, counts: NDArray[Any], key: str) -> float:
-    scores = {
-        name: value for name, value in scorer.summarise(counts).items() if "threshold" not in name
-    }
-    if key not in scores:
-        raise UserError(f"These results cannot be compared by {key!r}. Use {', '.join(scores)}.")
-    if np.isnan(scores[key]):
-        raise UserError(f"{key} is undefined for these results.")
-    return scores[key]
+def _statistic(
+    scorer: Any, result: Result, order: NDArray[Any], key: str, label: str
+) -> Callable[[NDArray[Any]], list[float]]:
+    """The function that gives the score for each row of a batch of drawn images."""
+    if key in result.image_scores:
+        values = result.image_scores[key][order].reshape(len(order), -1)
+        defined, filled = ~np.isnan(values), np.nan_to_num(values)
+
+        def means(batch: NDArray[Any]) -> list[float]:
+            shares = _shares(batch)
+            return ratio(shares @ filled, shares @ defined, np.nan).max(axis=1).tolist()
+
+        return means
+    if not hasattr(scorer, "summarise"):
+        raise UserError(f"{result.metric} has no `summarise`, so its images cannot be resampled.")
+    counts = result.counts[order]
+    known = [name for name in scorer.summarise(counts) if "threshold" not in name]
+    if key not in known:
+        others = ", ".join([*known, *result.image_scores])
+        raise UserError(f"{label} cannot be compared by {key!r}. Use {others}.")
+    if not hasattr(scorer, "terms"):
+        return lambda batch: [scorer.summarise(counts[draw])[key] for draw in batch]
+    # Scores that follow from means of per-image terms take one matrix product a batch.
+    terms = scorer.terms(counts)
+    return lambda batch: [scorer.scores_of(means)[key] for means in _shares(batch) @ terms]
+
+
+def _shares(batch: NDArray[Any]) -> NDArray[Any]:
+    """Each image's weight in each draw."""
+    return np.array([np.bincount(draw, minlength=len(draw)) / len(draw) for draw in batch])
 
 
 def _draws(images: int, resamples: int, seed: int) -> Iterator[NDArray[Any]]:
@@ -127,21 +163,6 @@ def _draws(images: int, resamples: int, seed: int) -> Iterator[NDArray[Any]]:
     generator = np.random.default_rng(seed)
     for start in range(0, resamples, _BATCH):
         yield generator.integers(images, size=(min(_BATCH, resamples - start), images))
-
-
-def _resampled_scores(
-    scorer: Any, counts: NDArray[Any], key: str, resamples: int, seed: int
-) -> list[float]:
-    images = len(counts)
-    batches = _draws(images, resamples, seed)
-    if not hasattr(scorer, "terms"):
-        return [scorer.summarise(counts[draw])[key] for batch in batches for draw in batch]
-    # Scores that follow from means of per-image terms take one matrix product a batch.
-    terms = scorer.terms(counts)
-    shares = (
-        np.array([np.bincount(draw, minlength=images) for draw in batch]) for batch in batches
-    )
-    return [scorer.scores_of(means)[key] for share in shares for means in share / images @ terms]
 
 
 def _image_interval(differences: NDArray[Any], images: int) -> tuple[float, float]:
@@ -185,7 +206,7 @@ def _verdict(
         return NOT_DISTINGUISHABLE, "the interval over images includes zero"
     if seeds is not None and _side(seeds) != side:
         return NOT_DISTINGUISHABLE, "the difference is within the spread over seeds"
-    verdict = SUPPORTED if (side < 0) == (key in _LOWER_IS_BETTER) else CONTRADICTED
+    verdict = SUPPORTED if (side < 0) == lower_is_better(key) else CONTRADICTED
     if seeds is None:
         return verdict, "the interval over images excludes zero; other seeds might differ"
     return verdict, "the intervals over images and over seeds both exclude zero"

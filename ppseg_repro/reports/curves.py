@@ -1,5 +1,6 @@
 """Plots of curves, as PNG, PDF or SVG."""
 
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -8,7 +9,8 @@ import numpy as np
 from PIL import Image
 
 from ppseg_repro.io.atomic import atomic_path
-from ppseg_repro.metrics.base import Chart, Curve
+from ppseg_repro.metrics.base import Array, Chart, Curve
+from ppseg_repro.metrics.ranking import f_measure
 from ppseg_repro.reports.fonts import lettering
 
 if TYPE_CHECKING:
@@ -18,6 +20,7 @@ PLOT_FORMATS = ("png", "pdf", "svg")
 
 _INCHES, _DPI = 6, 130
 _LINE_STYLES = ("-", "--", ":")
+_CREATOR = "ppseg-repro plot"
 _LEAST_RECALL = 0.01
 _COLOURS = 10  # Matplotlib's cycle
 
@@ -31,22 +34,50 @@ def plot_chart(chart: Chart, paths: Sequence[Path]) -> None:
     _save(axes, paths)
 
 
-def plot_pr_curves(curves: Mapping[str, Curve], paths: Sequence[Path]) -> None:
-    """Draw each curve under its label, with lines of equal F and a dot at each best F."""
+def plot_pr_curves(
+    curves: Mapping[str, Curve],
+    paths: Sequence[Path],
+    beta_squared: float = 1,
+    human: tuple[float, float] | None = None,
+) -> None:
+    """Draw each curve under its label, with lines of equal F and a dot at each best F.
+
+    `human` is the annotators' recall and precision.
+    """
     axes = _unit_square("Recall", "Precision")
-    _draw_iso_f_lines(axes)
-    lines = []
+    _draw_iso_f_lines(axes, beta_squared)
+    lines, labels = [], list(curves)
+    if human:
+        lines += axes.plot(*human, "*", color="darkgreen", markersize=12, zorder=5)
+        labels.insert(0, f"[F={f_measure(*human[::-1], beta_squared):.3f}] Human")
     for index, curve in enumerate(curves.values()):
         # The precision of a handful of pixels is noise, and that of none is undefined.
         kept = curve.recall >= _LEAST_RECALL
         recall, precision = curve.recall[kept], curve.precision[kept]
-        colour, style = f"C{index % _COLOURS}", _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)]
-        lines += axes.plot(recall, precision, style, color=colour, linewidth=1.8, zorder=3)
-        if kept.any():
-            best = np.argmax(recall * precision / (recall + precision))
-            axes.plot(recall[best], precision[best], "o", color=colour, markersize=5, zorder=4)
-    _add_legend(axes, lines, curves, "lower left")
+        lines.append(
+            _draw_curve(axes, index, recall, precision, f_measure(precision, recall, beta_squared))
+        )
+    _add_legend(axes, lines, labels, "lower left")
     _save(axes, paths)
+
+
+def plot_f_curves(curves: Mapping[str, Curve], paths: Sequence[Path], beta_squared: float) -> None:
+    """Draw each curve's F against the threshold."""
+    axes, lines = _unit_square("Threshold", "F-measure"), []
+    for index, curve in enumerate(curves.values()):
+        f = f_measure(curve.precision, curve.recall, beta_squared)
+        lines.append(
+            _draw_curve(axes, index, curve.thresholds / max(curve.thresholds.max(), 1), f, f)
+        )
+    _add_legend(axes, lines, curves, "lower center")
+    _save(axes, paths)
+
+
+def _draw_curve(axes: "Axes", index: int, x: Array, y: Array, f: Array) -> Any:
+    colour, style = f"C{index % _COLOURS}", _LINE_STYLES[index // _COLOURS % len(_LINE_STYLES)]
+    if len(f):
+        axes.plot(x[f.argmax()], y[f.argmax()], "o", color=colour, markersize=5, zorder=4)
+    return axes.plot(x, y, style, color=colour, linewidth=1.8, zorder=3)[0]
 
 
 def plot_series(
@@ -76,7 +107,9 @@ def _add_legend(axes: "Axes", lines: Sequence[Any], labels: Iterable[str], place
 
 
 def is_plot(path: Path) -> bool:
-    """Whether this module drew the PNG file."""
+    """Whether this module drew the file."""
+    if path.suffix.lower() != ".png":
+        return _CREATOR.encode() in path.read_bytes()
     with Image.open(path) as picture:
         size, software = picture.size, picture.info.get("Software", "")
     return size == (_INCHES * _DPI,) * 2 and software.startswith("Matplotlib")
@@ -97,15 +130,23 @@ def _unit_square(x_label: str, y_label: str) -> "Axes":
     return axes
 
 
-def _draw_iso_f_lines(axes: "Axes") -> None:
+def _draw_iso_f_lines(axes: "Axes", beta_squared: float) -> None:
     for f in np.arange(1, 10) / 10:
-        lowest = f / (2 - f)
-        recall = np.geomspace(lowest, 1, 100)
-        axes.plot(recall, f * recall / (2 * recall - f), color="#a9d3a9", linewidth=0.7)
-        axes.text(1.005, lowest, f"F {f:.1f}", color="#4c8c4c", fontsize=7, va="center")
+        recall = np.geomspace(f * beta_squared / (1 + beta_squared - f), 1, 100)
+        precision = f * recall / ((1 + beta_squared) * recall - beta_squared * f)
+        axes.plot(recall, precision, color="#a9d3a9", linewidth=0.7)
+        axes.text(1.005, precision[-1], f"F {f:.1f}", color="#4c8c4c", fontsize=7, va="center")
 
 
 def _save(axes: "Axes", paths: Sequence[Path]) -> None:
-    for path in paths:
-        with atomic_path(path) as temporary:
-            axes.figure.savefig(temporary)  # type: ignore[union-attr]
+    from matplotlib import rc_context
+
+    # Text stays text, in the kind of font that publishers ask for, and equal plots are equal files.
+    with rc_context({"pdf.fonttype": 42, "svg.fonttype": "none", "svg.hashsalt": _CREATOR}):
+        for path in paths:
+            date = {".pdf": "CreationDate", ".svg": "Date"}.get(path.suffix.lower())
+            metadata = {"Creator": _CREATOR, date: None} if date else None
+            drawn = io.BytesIO()  # A failed write would leave Matplotlib's PDF writer in error.
+            axes.figure.savefig(drawn, format=path.suffix[1:], metadata=metadata)  # type: ignore[union-attr]
+            with atomic_path(path) as temporary:
+                temporary.write_bytes(drawn.getvalue())

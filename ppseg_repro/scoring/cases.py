@@ -1,6 +1,7 @@
 """A folder of predictions with its truth: which files belong together, and how to read them."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -12,11 +13,16 @@ from PIL import Image
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import IGNORE_INDEX, Declaration, UnclearLabels, listed
-from ppseg_repro.io.folders import list_files
+from ppseg_repro.io.folders import list_files, some_of
 from ppseg_repro.io.labels import LabelReader, list_labels, values_in
 from ppseg_repro.io.masks import read_labels, read_mask
-from ppseg_repro.io.ownership import is_prediction, predicted_classes, recognises
-from ppseg_repro.io.pairing import match_files
+from ppseg_repro.io.ownership import (
+    is_prediction,
+    predicted_classes,
+    recognises,
+    refuse_saving_among,
+)
+from ppseg_repro.io.pairing import is_generic_name, keyed_alike, match_files, without_stray_folders
 from ppseg_repro.io.score_maps import (
     SCORE_MAP_SUFFIXES,
     are_binary_masks,
@@ -24,7 +30,10 @@ from ppseg_repro.io.score_maps import (
     read_stored_map,
     white_of,
 )
+from ppseg_repro.log import note
 from ppseg_repro.metrics.base import Array, Truth
+from ppseg_repro.reports.worst_cases import WORST_FOLDER
+from ppseg_repro.scoring.output import Output
 from ppseg_repro.scoring.run import Example
 
 
@@ -69,6 +78,39 @@ def find_cases(pred: Path, gt: Path, fov: Path | None, subset: bool) -> list[Cas
         match_files(scored, list_files(fov, SCORE_MAP_SUFFIXES), allow_extra=True) if fov else {}
     )
     return [Case(name, path, truths[name], regions.get(name)) for name, path in scored.items()]
+
+
+def cases_of_truth(pred: Path, gt: Path, suffixes: Sequence[str], subset: bool) -> list[Case]:
+    """Every truth with its map. As in MATLAB, the truth says which images make up the set."""
+    truths, maps = without_stray_folders(
+        list_files(gt, suffixes, [pred]), list_files(pred, SCORE_MAP_SUFFIXES, [gt])
+    )
+    if subset:
+        true_names, map_names = keyed_alike(truths, maps)
+        if common := {name: truths[name] for key, name in true_names.items() if key in map_names}:
+            _note_unscored(truths.values(), common.values(), "truth files have no map")
+            truths = common
+    partners = match_files(truths, maps, allow_extra=True)
+    _note_unscored(maps.values(), partners.values(), "maps have no truth")
+    return [Case(name, path, truths[name]) for name, path in partners.items()]
+
+
+def _note_unscored(files: Collection[Path], scored: Collection[Path], cause: str) -> None:
+    if names := sorted(path.name for path in set(files) - set(scored)):
+        note(f"{len(names)} of the {len(files)} {cause} and are not scored: {some_of(names)}")
+
+
+def refuse_saving_among_cases(cases: Sequence[Case], output: Output | None) -> None:
+    """Results would lie among the inputs."""
+    if output:
+        inputs = (path for _, *paths in cases for path in paths if isinstance(path, Path))
+        refuse_saving_among(inputs, output.folder, output.folder / WORST_FOLDER)
+
+
+def set_name(gt: str | Path) -> str:
+    """The set's name: the last part of the truth's path that says more than its role."""
+    parts = Path(os.path.abspath(gt)).parts[1:]  # noqa: PTH100  A link goes by its own name.
+    return next((part for part in reversed(parts) if not is_generic_name(part)), "")
 
 
 class CaseReader:

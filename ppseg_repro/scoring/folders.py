@@ -7,15 +7,20 @@ from typing import Any
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import Declaration
 from ppseg_repro.io.labels import LabelReader
-from ppseg_repro.io.ownership import refuse_saving_among
 from ppseg_repro.log import note
 from ppseg_repro.metrics.agreement import OrientationCheck
 from ppseg_repro.metrics.base import Result
 from ppseg_repro.metrics.masks import MaskScorer
 from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.metrics.saliency import SaliencyScorer
-from ppseg_repro.reports.worst_cases import WORST_FOLDER
-from ppseg_repro.scoring.cases import Case, CaseReader, Maps, find_cases
+from ppseg_repro.scoring.cases import (
+    Case,
+    CaseReader,
+    Maps,
+    find_cases,
+    refuse_saving_among_cases,
+    set_name,
+)
 from ppseg_repro.scoring.output import Output
 from ppseg_repro.scoring.run import Example, score
 
@@ -32,6 +37,7 @@ def score_masks(
     fov: str | Path | None = None,
     threshold: float = 0.5,
     workers: int | None = None,
+    **shape_settings: Any,
 ) -> Result:
     """F1, IoU, AUC and more, of a folder of masks or probability maps.
 
@@ -46,13 +52,20 @@ def score_masks(
         fov: Field-of-view masks. The main scores are inside them.
         threshold: The least probability that counts as foreground.
         workers: Threads. By default, one a core.
+        **shape_settings: `distances`, `spacing`, `tolerance` and `cldice`, as in `MaskScorer`.
     """
     labels, maps = LabelReader("masks", num_classes, classes, ignore_255), maps or Maps()
     if labels.num_classes > 2 and (maps.invert or threshold != 0.5):
         raise UserError("--invert and --threshold apply to two classes only.")
     cases = find_cases(Path(pred), Path(gt), Path(fov) if fov else None, maps.subset)
     result = _score(
-        lambda: MaskScorer(threshold, labels.num_classes), cases, labels, maps, output, workers
+        lambda: MaskScorer(threshold, labels.num_classes, **shape_settings),
+        cases,
+        labels,
+        maps,
+        output,
+        workers,
+        set_name(gt),
     )
     if labels.num_classes == 2 and not result.counts[..., :2].any():
         note(
@@ -74,7 +87,7 @@ def score_saliency(
     """Max F, MAE, S-measure and more, of a folder of saliency maps. See `score_masks`."""
     labels, maps = LabelReader("saliency", None, classes), maps or Maps()
     cases = find_cases(Path(pred), Path(gt), None, maps.subset)
-    return _score(SaliencyScorer, cases, labels, maps, output, workers)
+    return _score(SaliencyScorer, cases, labels, maps, output, workers, set_name(gt))
 
 
 def _score(
@@ -84,13 +97,13 @@ def _score(
     maps: Maps,
     output: Output | None,
     workers: int | None,
+    dataset: str,
 ) -> Result:
-    if output:
-        inputs = (path for _, *paths in cases for path in paths if isinstance(path, Path))
-        refuse_saving_among(inputs, output.folder, output.folder / WORST_FOLDER)
+    refuse_saving_among_cases(cases, output)
     read = CaseReader(cases, labels, maps)
     files = {case.name: case.name + case.prediction.suffix for case in cases}
-    notes = {flag: bool(getattr(maps, flag)) for flag in ("invert", "transpose", "resize")}
+    flags = {flag: bool(getattr(maps, flag)) for flag in ("invert", "transpose", "resize")}
+    notes = {"dataset": dataset, **flags}
 
     def attempt() -> Result:
         scorer: PixelScorer[Any] = new_scorer()

@@ -1,15 +1,17 @@
-"""The text files of the MATLAB boundary benchmark."""
+"""The text files of the MATLAB benchmarks for boundaries and regions."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.atomic import write_text
-from ppseg_repro.io.ownership import refuse_saving_among
+from ppseg_repro.io.images import reading
 from ppseg_repro.metrics.base import Curve, Result
+from ppseg_repro.metrics.edges.protocol import even_thresholds
 from ppseg_repro.metrics.edges.scores import best_point, curve_of, f_measure
+from ppseg_repro.metrics.registry import scorer_class
 
 CURVE_FILE = "eval_bdry_thr.txt"
 _SUMMARY_COLUMNS = "ods_threshold ods_recall ods_precision ods ois_recall ois_precision ois ap"
@@ -17,8 +19,9 @@ _SUMMARY_COLUMNS = "ods_threshold ods_recall ods_precision ods ois_recall ois_pr
 
 def write_matlab_files(result: Result, folder: Path) -> None:
     """Write an edge result as the benchmark's own scripts would."""
-    best = [best_point(curve_of(counts)) for counts in result.counts]
-    thresholds, precision, recall = curve_of(result.counts.sum(axis=0))
+    assert result.curve is not None
+    thresholds, precision, recall = result.curve
+    best = [best_point(curve_of(counts, thresholds)) for counts in result.counts]
     for name, counts in zip(result.names, result.counts, strict=True):
         rows = zip(thresholds.tolist(), *counts.T.tolist(), strict=True)
         _write_rows(folder / f"{name}_ev1.txt", rows, "%10g" + " %10d" * 4)
@@ -28,6 +31,33 @@ def write_matlab_files(result: Result, folder: Path) -> None:
     _write_rows(folder / CURVE_FILE, pooled, "%10g" + " %10g" * 3)
     summary = [result.scores[column] for column in _SUMMARY_COLUMNS.split()]
     _write_rows(folder / "eval_bdry.txt", [summary], "%10g" + " %10g" * 7)
+
+
+def write_region_files(result: Result, folder: Path) -> None:
+    """The same for a result of `RegionScorer`."""
+    count = result.counts.shape[1]
+    levels = (
+        even_thresholds(count) if result.protocol["levels"] == "thresholds" else range(1, count + 1)
+    )
+    curves = scorer_class(result.metric).curves(result.counts.mean(axis=0))
+    images = (result.per_image[key] for key in ("threshold", "covering", "covering_precision"))
+    tables: dict[str, list[Any]] = {
+        "cover": [
+            [result.scores[f"covering_{key}"] for key in ("threshold", "ods", "ois", "best")]
+        ],
+        "cover_th": list(zip(levels, curves["covering"], strict=True)),
+        "cover_img": [(number, *row) for number, row in enumerate(zip(*images, strict=True), 1)],
+        "RI_VOI": [
+            [
+                result.scores[f"{name}_{key}"]
+                for name in ("pri", "vi")
+                for key in ("threshold", "ods", "ois")
+            ]
+        ],
+        "RI_VOI_thr": list(zip(levels, curves["pri"], curves["vi"], strict=True)),
+    }
+    for name, rows in tables.items():
+        _write_rows(folder / f"eval_{name}.txt", rows, " ".join(["%10g"] * len(rows[0])))
 
 
 def read_matlab_curve(path: Path) -> Curve:
@@ -41,22 +71,25 @@ def read_matlab_curve(path: Path) -> Curve:
         rows = np.array([line.split() for line in lines if line.strip()], dtype=float)
     except ValueError as error:
         raise UserError(wrong) from error
-    if rows.ndim != 2 or rows.shape[1] not in (3, 4) or not ((rows >= 0) & (rows <= 1)).all():
+    if (
+        rows.ndim != 2
+        or rows.shape[1] not in (3, 4)
+        or not ((rows >= 0).all() and (rows[:, -3:] <= 1).all())
+    ):
         raise UserError(wrong)
     thresholds = rows[:, 0] if rows.shape[1] == 4 else np.linspace(0, 1, len(rows) + 2)[1:-1]
     return Curve(thresholds, precision=rows[:, -2], recall=rows[:, -3])
 
 
-def read_overlays(paths: Sequence[Path], own_label: str, save_dir: Path) -> dict[str, Curve]:
-    """Each curve under its method's name, or under its path where that name is taken."""
-    files = [path / CURVE_FILE if path.is_dir() else path for path in paths]
-    refuse_saving_among((file for file in files if file.name == CURVE_FILE), save_dir)
-    curves: dict[str, Curve] = {}
-    for file in files:
-        method = file.stem.removesuffix("_bdry_thr")
-        label = file.absolute().parent.name if file.name == CURVE_FILE else method
-        curves[str(file) if label in (own_label, *curves) else label] = read_matlab_curve(file)
-    return curves
+def read_matlab_scores(curve_file: Path) -> dict[str, float]:
+    """ODS, OIS and AP from the `*_bdry.txt` beside a curve; without that, the curve's own ODS."""
+    summary = curve_file.with_name(curve_file.name.replace("_bdry_thr", "_bdry"))
+    if summary == curve_file or not summary.is_file():
+        return {"ods": best_point(read_matlab_curve(curve_file)).f}
+    with reading(summary, "MATLAB's summary of an edge result"):
+        values = [float(each) for each in summary.read_text("utf-8-sig").split()]
+        ods, _, _, ois, ap = values[2:7] if len(values) == 7 else values[3:8]
+    return {"ods": ods, "ois": ois, "ap": ap}
 
 
 def ranked(curves: Mapping[str, Curve]) -> dict[str, Curve]:
@@ -66,4 +99,6 @@ def ranked(curves: Mapping[str, Curve]) -> dict[str, Curve]:
 
 
 def _write_rows(path: Path, rows: Iterable[Sequence[float]], layout: str) -> None:
-    write_text(path, "".join(layout % tuple(row) + "\n" for row in rows))
+    """Plainly, as the folder is hidden until it is whole."""
+    path.parent.mkdir(exist_ok=True, parents=True)
+    path.write_bytes("".join(layout % tuple(row) + "\n" for row in rows).encode())

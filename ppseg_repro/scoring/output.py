@@ -43,6 +43,10 @@ class Output:
     """Other curves for an edge result's plot."""
     overwrite: bool = False
     """Whether another model's scores may be replaced."""
+    names: Mapping[str, str] = field(default_factory=dict)
+    """Entries for the protocol's `prediction`, such as the `method` and `dataset` for tables."""
+    accepts: Callable[[Result], None] | None = None
+    """Raises if a result may not be saved, as beside `overlays` of another protocol."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "folder", Path(self.folder))
@@ -74,6 +78,8 @@ class Output:
     def save(self, result: Result, extras: Sequence[Callable[[Path], None]] = ()) -> None:
         """Write the scores, tables and plots. Each of `extras` adds files to a folder."""
         self.check(result.metric, result.protocol.get("prediction", {}))
+        if self.accepts:
+            self.accepts(result)
         earlier = self._own_files()
         with staged(self.folder) as staging:
             for write in extras:
@@ -99,11 +105,15 @@ class Output:
             write_columns(folder / PER_IMAGE_FILE, {"name": result.names, **result.per_image})
         for stem, chart in result.charts.items() if self.plot_formats else ():
             plot_chart(chart, plots(stem))
+        if result.metric == "RegionScorer":
+            from ppseg_repro.scoring import matlab_files  # It brings Numba.
+
+            matlab_files.write_region_files(result, folder)
         if result.metric == "EdgeScorer" and result.curve:
             from ppseg_repro.scoring import matlab_files  # It brings Numba.
 
             matlab_files.write_matlab_files(result, folder)
-            if self.plot_formats:
+            if self.plot_formats and not result.protocol.get("human"):
                 curves = matlab_files.ranked({**self.overlays, self.label: result.curve})
                 plot_pr_curves(curves, plots("pr_curve"))
 

@@ -16,6 +16,7 @@ from ppseg_repro.metrics.base import Curve, Result
 
 FORMAT_VERSION = 1
 METRICS_FILE = "metrics.json"
+_EACH = "each_"
 
 
 def save_result(result: Result, folder: str | Path, files: Sequence[str] = ()) -> None:
@@ -23,6 +24,7 @@ def save_result(result: Result, folder: str | Path, files: Sequence[str] = ()) -
     folder = Path(folder)
     arrays: dict[str, Any] = {"names": np.array(result.names, str), "counts": result.counts}
     arrays["files"] = np.array(files, str)
+    arrays |= {_EACH + key: values for key, values in result.image_scores.items()}
     if result.curve is not None:
         arrays |= result.curve._asdict()
     summary = {
@@ -63,7 +65,14 @@ def load_result(folder: str | Path) -> Result:
         arrays = np.load(io.BytesIO((folder / COUNTS_FILE).read_bytes()))
         names, counts = arrays["names"].tolist(), arrays["counts"]
         curve = Curve(*(arrays[key] for key in Curve._fields)) if "recall" in arrays else None
+        image_scores = {
+            key.removeprefix(_EACH): arrays[key] for key in arrays if key.startswith(_EACH)
+        }
     if not images == len(names) == len(counts):
         raise UserError(f"{METRICS_FILE} and {COUNTS_FILE} in {folder} are of different runs.")
     scores = {key: float("nan") if value is None else value for key, value in summary.items()}
-    return Result(metric, scores, protocol, names, counts, threshold, curve)
+    if metric == "EdgeScorer":  # What a result that does not record these was scored with.
+        protocol = {"thinning": True, "truth_pixels": int(counts[:, 0, 1].sum())} | protocol
+    return Result(
+        metric, scores, protocol, names, counts, threshold, curve, image_scores=image_scores
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.log import with_progress
-from ppseg_repro.metrics.base import Array, Result, Scorer, ThreadedScorer, Truth
+from ppseg_repro.metrics.base import Result, Scorer, ThreadedScorer, Truth
 from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.reports.worst_cases import WorstCases
 from ppseg_repro.runtime import in_parallel
@@ -17,8 +17,8 @@ class Example(NamedTuple):
     """One image to score."""
 
     name: str
-    prediction: Array
-    """H×W foreground probabilities or grey levels, or classes×H×W."""
+    prediction: Any
+    """H×W foreground probabilities or grey levels, classes×H×W, or what else the scorer takes."""
     truth: Truth
 
 
@@ -62,7 +62,8 @@ def score(
         if worst:
             worst.offer(measurement, *example)
     result = scorer.result()
-    result = replace(result, protocol={**result.protocol, "prediction": dict(prediction or {})})
+    made = {**(prediction or {}), **(output.names if output else {})}
+    result = replace(result, protocol={**result.protocol, "prediction": made})
     if output:
         output.save(
             result, [part.save for part in (worst, scorer) if part and hasattr(part, "save")]

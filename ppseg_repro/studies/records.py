@@ -7,18 +7,9 @@ from typing import Any
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.metrics.base import Result
+from ppseg_repro.reports.tables import score_title
 from ppseg_repro.scoring.results import load_result
 from ppseg_repro.studies.files import TEST, Figure, Study, read_record
-
-_SCORE_NAMES = {
-    "iou": "IoU",
-    "dice": "Dice",
-    "accuracy": "accuracy",
-    "max_f": "max F",
-    "weighted_f": "weighted F",
-    "s_measure": "S-measure",
-    "relax_f": "relaxed F",
-}
 
 
 @dataclass(frozen=True)
@@ -57,4 +48,4 @@ def score_name(figure: Figure) -> str:
     """Such as "AUC, whole image" or "ODS, multi scale"."""
     *places, key = figure.score.split(".")
     details = places[-1:] + [figure.scoring] * (figure.scoring != TEST)
-    return ", ".join([_SCORE_NAMES.get(key, key.upper()), *details]).replace("_", " ")
+    return ", ".join([score_title(key), *details]).replace("_", " ")

@@ -1,5 +1,6 @@
 """The records, the results page and the shipped weights agree with one another."""
 
+import json
 import shutil
 
 import cv2
@@ -11,17 +12,31 @@ import ppseg_repro
 from ppseg_repro.paths import CONFIGS, WEIGHTS
 from ppseg_repro.recipes.config_files import find_config, load_settings
 from ppseg_repro.recipes.recipe import Recipe
+from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.studies.cards import card
 from ppseg_repro.studies.files import STUDIES, read_study
 from ppseg_repro.studies.page import write_results_page
 from ppseg_repro.studies.records import finished_runs
 from ppseg_repro.weights.files import read_metadata
 from ppseg_repro.weights.record import read_record
+from ppseg_repro.weights.sources import RECOMMENDED
 
 ROOT = CONFIGS.parent
 ALL = [read_study(path) for path in sorted(STUDIES.glob("*.yml"))]
 BEST = read_study("best")
-SHIPPED = [name for name, arm in BEST.arms.items() if arm.card]
+SHIPPED = {
+    arm.config: (study, name) for study in ALL for name, arm in study.arms.items() if arm.card
+}
+
+
+@pytest.fixture(params=SHIPPED)
+def shipped(request, needs_encoder):
+    """A shipped model's config, study, arm and run."""
+    study, name = SHIPPED[request.param]
+    (run,) = finished_runs(study, name, ROOT / "results")
+    if size := run.record["config"]["model"].get("backbone", {}).get("size"):
+        needs_encoder(size)
+    return request.param, study, name, run
 
 
 @pytest.mark.parametrize("study", ALL, ids=lambda study: study.name)
@@ -43,15 +58,15 @@ def test_the_results_page_is_what_the_records_give(tmp_path, monkeypatch):
 
 def test_shipped_weights_are_small_and_each_has_a_card():
     files = list(WEIGHTS.glob("*.safetensors"))
-    assert {path.stem for path in files} == {BEST.arms[name].config for name in SHIPPED}
-    assert sum(path.stat().st_size for path in files) < 45e6
+    assert {path.stem for path in files} == set(SHIPPED)
+    sizes = {path.stem: path.stat().st_size for path in files}
+    adapters = [sizes.pop(name) for name in SHIPPED if name.startswith("dinov2")]
+    assert sum(sizes.values()) < 45e6 and max(adapters) < 8e6 and sum(adapters) < 28e6
     assert all(path.with_suffix(".md").is_file() for path in files)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
-def test_shipped_weights_give_the_recorded_counts(name, real_data):
-    config = BEST.arms[name].config
-    (run,) = finished_runs(BEST, name, ROOT / "results")
+def test_shipped_weights_give_the_recorded_counts(shipped, real_data):
+    config, _, _, run = shipped
     assert read_metadata(WEIGHTS / f"{config}.safetensors")["config"] == run.record["config"]
     recipe, model = Recipe(config), ppseg_repro.load_model(config, device="cpu")
     dataset, scorer = recipe.dataset("test"), recipe.scorer()
@@ -63,17 +78,16 @@ def test_shipped_weights_give_the_recorded_counts(name, real_data):
     assert scorer.result().scores[scorer.key] == pytest.approx(expected, abs=5e-4)
 
 
-@pytest.mark.parametrize("name", SHIPPED)
-def test_each_shipped_model_loads_and_predicts_without_its_data(name, monkeypatch, tmp_path):
+def test_each_shipped_model_loads_and_predicts_without_its_data(shipped, monkeypatch, tmp_path):
     monkeypatch.setenv("PPSEG_REPRO_DATA", str(tmp_path))
-    config, (run,) = BEST.arms[name].config, finished_runs(BEST, name, ROOT / "results")
+    config, study, name, run = shipped
     photo, _, recorded = np.array_split(np.array(Image.open(run.folder / "example.jpg")), 3, axis=1)
     model = ppseg_repro.load_model(model_path=config, device="cpu")
     scores = cv2.resize(model(photo), recorded.shape[1::-1])
     assert np.corrcoef(scores.ravel(), recorded[..., 0].ravel())[0, 1] > 0.6
     assert len(read_record(WEIGHTS / f"{config}.safetensors").data.photos) > 9
     assert (WEIGHTS / f"{config}.md").read_text() == card(
-        BEST, name, run, WEIGHTS / f"{config}.safetensors"
+        study, name, run, WEIGHTS / f"{config}.safetensors"
     )
 
 
@@ -85,3 +99,23 @@ def test_the_shipped_edge_threshold_was_chosen_on_held_out_photos():
         read_record(WEIGHTS / "hed_cbam_bsds_fast.safetensors").threshold
         == best["scores"]["ods_threshold"]
     )
+
+
+@pytest.mark.parametrize("task", RECOMMENDED)
+def test_a_task_names_its_model_even_beside_a_folder_of_that_name(task, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / task).mkdir()
+    expected = WEIGHTS / f"{RECOMMENDED[task]}.safetensors"
+    assert Trained.find(task, None).weights == Trained.find(None, task).weights == expected
+
+
+def test_the_list_of_shipped_models_gives_each_score_size_and_time():
+    rows = (WEIGHTS / "README.md").read_text().splitlines()
+    measured = json.loads((ROOT / "benchmarks/measurements.json").read_text())
+    for config, (study, name) in SHIPPED.items():
+        (row,) = (each for each in rows if f"[`{config}`]" in each)
+        (run,) = finished_runs(study, name, ROOT / "results")
+        assert f" {run.score(study.arms[name].figures[0]):.3f}" in row
+        assert f"| {(WEIGHTS / f'{config}.safetensors').stat().st_size / 1e6:.0f} MB" in row
+        assert f"| {measured[f'cpu/shipped/{config}']['lines'][0]['figure']:.2f} s |" in row
+        assert all((f"`{task}`" in row) == (model == config) for task, model in RECOMMENDED.items())

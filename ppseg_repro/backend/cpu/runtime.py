@@ -55,7 +55,7 @@ def pointer(array: np.ndarray) -> int:
 
 def empty(*shape: int, dtype: type = np.float32) -> np.ndarray:
     """An uninitialised array that starts on a cache line."""
-    memory = np.empty(math.prod(shape) + 2 * LANES, dtype)
+    memory: np.ndarray = np.empty(math.prod(shape) + 2 * LANES, dtype)
     return np.ndarray(shape, dtype, memory, -pointer(memory) % (4 * LANES))
 
 

@@ -43,7 +43,8 @@ class _Pass:
 
     def norm(self, layer: TokenNorm, x: np.ndarray, dtype: type) -> Traced:
         affine = layer.weight, layer.bias
-        y, gradients = primitives.layer_norm(x, *map(array_of, affine), layer.EPSILON, dtype)
+        scale, shift = map(array_of, affine)
+        y, gradients = primitives.layer_norm(x, scale, shift, layer.EPSILON, dtype)
 
         def backward(dy: np.ndarray) -> np.ndarray:
             dx, *daffine = gradients(dy)

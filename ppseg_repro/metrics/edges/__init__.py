@@ -5,10 +5,17 @@ from pathlib import Path
 
 from ppseg_repro.metrics.base import Curve, Result
 from ppseg_repro.metrics.edges.counts import thin_edges
-from ppseg_repro.metrics.edges.nms import suppress_non_maxima
+from ppseg_repro.metrics.edges.nms import crispness, suppress_non_maxima
 from ppseg_repro.metrics.edges.scorer import EdgeScorer, evaluate_edges
 
-__all__ = ["EdgeScorer", "evaluate_edges", "save_edge_result", "suppress_non_maxima", "thin_edges"]
+__all__ = [
+    "EdgeScorer",
+    "crispness",
+    "evaluate_edges",
+    "save_edge_result",
+    "suppress_non_maxima",
+    "thin_edges",
+]
 
 
 def save_edge_result(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.score_maps import check_same_size
+from ppseg_repro.metrics.edges.protocol import EdgeProtocol
 
 _FAINTEST_EDGE = 0.05
 _CLEAR_CONTRAST = 0.6
@@ -18,6 +19,7 @@ _CLEAR_CONTRAST = 0.6
 class MapChecks:
     """The user's word on each question. While one is None, a map that raises it is refused."""
 
+    protocol: EdgeProtocol
     nms: bool | None = None
     invert: bool | None = None
     transpose: bool | None = None
@@ -30,19 +32,20 @@ class MapChecks:
         truth_name: str | Path,
     ) -> NDArray[Any]:
         """H×W probabilities, bright on dark and laid as the annotators×H×W truth is."""
-        _, height, width = truth.shape
         edge_map = edge_map.T if self.transpose else edge_map
+        _, height, width = truth.shape
         if edge_map.shape == (2 * height + 1, 2 * width + 1):
             edge_map = edge_map[2::2, 2::2]  # A ucm2 also holds the cracks between pixels.
+        edge_map, truth = self.protocol.cropped(edge_map), self.protocol.cropped(truth)
         fix = "Leave out --transpose." if self.transpose else "Pass --transpose if all maps are."
-        check_same_size(edge_map.shape, (height, width), name, truth_name, transposed_fix=fix)
+        check_same_size(edge_map.shape, truth.shape[1:], name, truth_name, transposed_fix=fix)
         if self.invert is None and looks_dark_on_white(edge_map):
             raise _asking(f"{name} looks dark on white", "invert", "if edges are dark")
         edge_map = 1 - edge_map if self.invert else edge_map
         if self.transpose is None and looks_transposed(edge_map, truth):
             sign = f"{name} fits its truth far better with rows and columns swapped"
             raise _asking(sign, "transpose", "if these maps are transposed")
-        if self.nms is None and looks_thinned(edge_map):
+        if self.nms is None and self.protocol.nms and looks_thinned(edge_map):
             sign = f"{name} looks already thinned, and a second NMS would change its score"
             raise _asking(sign, "nms", "to apply it all the same")
         return edge_map

@@ -22,12 +22,25 @@ def count_matches(
     that any annotator matches, and all predicted pixels.
     """
     if protocol.nms:
-        edge_map = suppress_non_maxima(edge_map)
-    steps = protocol.thresholds
-    cuts = thin_cuts(edge_map, settle_ties(even_thresholds(steps)))
-    changes = list_changes(cuts, edge_map.shape[1])
+        edge_map = suppress_non_maxima(edge_map, protocol.suppression)
+    thresholds = settle_ties(even_thresholds(protocol.thresholds))
+    return _count_cuts(thin_cuts(edge_map, thresholds, protocol.thinning), truth, protocol)
+
+
+def count_line_matches(
+    drawings: NDArray[np.bool_], truth: NDArray[np.bool_], protocol: EdgeProtocol
+) -> NDArray[np.int64]:
+    """As `count_matches`, with a row for each of N×H×W line drawings in place of a threshold."""
+    cuts = [thin_cuts(each, np.array([0.5]), protocol.thinning) for each in drawings]
+    return _count_cuts(np.concatenate(cuts), truth, protocol)
+
+
+def _count_cuts(
+    cuts: NDArray[np.uint64], truth: NDArray[np.bool_], protocol: EdgeProtocol
+) -> NDArray[np.int64]:
+    steps, changes = len(cuts), list_changes(cuts, truth.shape[2])
     seen = int(changes.seen[-1])
-    disc = tolerance_disc(protocol.radius(edge_map.shape))
+    disc = tolerance_disc(protocol.radius(truth.shape[1:]))
 
     recalled = np.zeros(steps, np.int64)
     matched_by_anyone = np.zeros((steps // 8 + 1, seen), np.uint8)

@@ -25,10 +25,12 @@ def f_measure(recall: Any, precision: Any) -> Any:
     return 2 * precision * recall / np.maximum(precision + recall, _EPSILON)
 
 
-def curve_of(counts: NDArray[Any]) -> Curve:
-    """The curve of thresholds×4 counts."""
+def curve_of(counts: NDArray[Any], thresholds: NDArray[Any] | None = None) -> Curve:
+    """The curve of thresholds×4 counts, by default at evenly spaced thresholds."""
     recall, precision = _rates(counts)
-    return Curve(even_thresholds(len(counts)), precision, recall)
+    return Curve(
+        even_thresholds(len(counts)) if thresholds is None else thresholds, precision, recall
+    )
 
 
 def best_point(curve: Curve) -> Point:
@@ -43,16 +45,21 @@ def best_point(curve: Curve) -> Point:
     return Point._make([*rows[:, best].tolist(), float(f[best])])
 
 
+def best_of(counts: NDArray[Any]) -> NDArray[Any]:
+    """From maps×thresholds×4 counts of one image: at each threshold, those of the highest F."""
+    return counts[f_measure(*_rates(counts)).argmax(axis=0), np.arange(counts.shape[1])]
+
+
 def image_terms(counts: NDArray[Any]) -> NDArray[Any]:
     """A row for each image of images×thresholds×4 counts: these, then those of its best F."""
     best = counts[np.arange(len(counts)), f_measure(*_rates(counts)).argmax(axis=1)]
     return np.hstack([counts.reshape(len(counts), -1), best])
 
 
-def score_terms(pooled: NDArray[Any]) -> dict[str, float]:
+def score_terms(pooled: NDArray[Any], thresholds: NDArray[Any] | None = None) -> dict[str, float]:
     """Every score, from the sum or the mean of `image_terms`."""
     rows = pooled.reshape(-1, 4)
-    curve = curve_of(rows[:-1])
+    curve = curve_of(rows[:-1], thresholds)
     ods = best_point(curve)
     ois_recall, ois_precision = _rates(rows[-1])
     return {

@@ -27,8 +27,10 @@ class _Worklist(NamedTuple):
     """The pixels that the current pass deletes from each of `changed`."""
 
 
-def thin_cuts(edge_map: NDArray[Any], thresholds: NDArray[np.float64]) -> NDArray[np.uint64]:
-    """Thresholds×H×words: `edge_map >= threshold`, thinned, for each threshold.
+def thin_cuts(
+    edge_map: NDArray[Any], thresholds: NDArray[np.float64], thinning: bool = True
+) -> NDArray[np.uint64]:
+    """Thresholds×H×words: `edge_map >= threshold`, by default thinned, for each threshold.
 
     There is one threshold, or they rise evenly through [0, 1]. Column x of a cut is bit `x % 64`
     of word `x // 64`.
@@ -39,7 +41,10 @@ def thin_cuts(edge_map: NDArray[Any], thresholds: NDArray[np.float64]) -> NDArra
     cuts = np.zeros((len(thresholds), size), np.uint64)
     _mark_highest_cuts(np.ascontiguousarray(edge_map, np.float64), thresholds, cuts, stride)
     worklist = _Worklist(*(np.zeros(size, kind) for kind in ("i4", "u1", "i4", "u8")))
-    _fill_and_thin(cuts, stride, np.zeros(size, np.uint64), worklist)
+    if thinning:
+        _fill_and_thin(cuts, stride, np.zeros(size, np.uint64), worklist)
+    else:
+        np.bitwise_or.accumulate(cuts[::-1], axis=0, out=cuts[::-1])
     return cuts.reshape(len(thresholds), -1, stride)[:, _MARGIN:-_MARGIN]
 
 

@@ -68,7 +68,7 @@ class AdaptedLinear(GivenWeights):
     def fold(self) -> None:
         """Become one frozen matrix and bias that give the same result."""
         weight, bias = self.weight.numpy(), self.bias.numpy()
-        if self.down is not None:
+        if self.down is not None and self.up is not None:
             weight = weight + self.down.numpy() @ self.up.numpy()
         if self.gain is not None:
             weight, bias = weight * self.gain.numpy(), bias * self.gain.numpy()

@@ -1,0 +1,6 @@
+"""The same as `ppseg-repro eval_all`."""
+
+from ppseg_repro.cli.main import run_command
+
+if __name__ == "__main__":
+    raise SystemExit(run_command("eval_all"))
