@@ -15,10 +15,9 @@ from ppseg_repro.paths import CONFIGS
 from ppseg_repro.recipes.config_files import OWN_TYPES
 from ppseg_repro.recipes.preprocessing_checks import check_against_training
 from ppseg_repro.recipes.recipe import Recipe
-from ppseg_repro.weights.checkpoints import weights_in
 from ppseg_repro.weights.files import WEIGHTS_SUFFIXES, weights_file
 from ppseg_repro.weights.record import Record, Settings, TrainingData, read_record
-from ppseg_repro.weights.sources import RECOMMENDED, locate, shipped, shipped_names
+from ppseg_repro.weights.sources import RECOMMENDED, holds_weights, locate, shipped, shipped_names
 from ppseg_repro.weights.state import load_weights
 
 
@@ -77,7 +76,7 @@ class Trained:
 
 
 def _names_weights(path: Path) -> bool:
-    return path.suffix in WEIGHTS_SUFFIXES or (path.is_dir() and weights_in(path).is_file())
+    return path.suffix in WEIGHTS_SUFFIXES or (path.is_dir() and holds_weights(path))
 
 
 def _data_of_version_1(config: Settings, weights: Path) -> TrainingData | None:

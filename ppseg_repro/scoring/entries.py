@@ -156,6 +156,8 @@ def by_set(entries: Sequence[Entry], same_protocol: bool = False) -> dict[str, l
             group[0],
         )
         name = first.dataset
+        if name in named and named[name][0].metric != first.metric:
+            name = f"{name} ({first.metric.removesuffix('Scorer').lower()} scores)"
         if name in named:
             if named[name][0].images & first.images or not first.images:
                 raise _other_data(named[name][0], first)

@@ -56,7 +56,7 @@ def write_sheet(
     if images:
         by_key = {image_key(name): name for name in first} | {name: name for name in first}
         keys = [
-            each if each in by_key else image_key(str(Path(each).with_suffix("")))
+            each if each in by_key else image_key(each.rpartition(".")[0] or each)
             for each in images
         ]
         refuse_unknown(keys, by_key, f"an image of {next(iter(methods.values()))}")

@@ -77,11 +77,17 @@ def locate(name: str | Path) -> Path:
     if str(name).startswith(("http://", "https://")):
         return _from_address(str(name))
     path = Path(str(name).replace("\\", "/")).expanduser()
-    found, model = checkpoints.weights_in(path), RECOMMENDED.get(str(name), str(name))
-    # A folder that holds no weights, such as the maps of `--save_dir edges`, hides no name.
-    if not found.is_file() and model in PRETRAINED:
+    model = RECOMMENDED.get(str(name), str(name))
+    if not holds_weights(path) and model in PRETRAINED:
         return _from_hub(PRETRAINED[model])
-    return shipped(model) if not found.is_file() and model in shipped_names() else found
+    if not holds_weights(path) and model in shipped_names():
+        return shipped(model)
+    return checkpoints.weights_in(path)
+
+
+def holds_weights(path: Path) -> bool:
+    """Whether this is a file or a run. Another folder, such as one of maps, hides no name."""
+    return checkpoints.weights_in(path).is_file() or (path / checkpoints.CONFIG).is_file()
 
 
 def checksum_of(path: Path) -> bytes:

@@ -229,6 +229,24 @@ def test_sets_are_never_mixed(scored):
     )
 
 
+def test_two_tasks_on_one_set_share_a_table(run):
+    run("eval_regions", "--pred", "data/Rims/gt", "--gt", "data/Rims/gt", "--save_dir", "r")
+    run(
+        "table",
+        f"A={edges(run, 'sharp', 'e')}",
+        "A=r",
+        "--output",
+        "t.csv",
+        "--keys",
+        "ods",
+        "pri_ods",
+    )
+    heading, row = csv.reader(Path("t.csv").read_text().splitlines())
+    assert (
+        heading == ["Method", "Rims ODS", "Rims (region scores) PRI ODS"] and row[2] == "1.000000"
+    )
+
+
 def test_maps_thinned_by_their_authors_stand_beside_others(run):
     run("table", edges(run, "sharp", "a"), edges(run, "soft", "b", "--no_nms"), "--output", "t.md")
     assert "protocol bsds; bsds with nms False" in Path("t.md").read_text()

@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import ppseg_repro
+from ppseg_repro.errors import UserError
 from ppseg_repro.paths import CONFIGS, WEIGHTS
 from ppseg_repro.recipes.config_files import find_config, load_settings
 from ppseg_repro.recipes.recipe import Recipe
@@ -107,6 +108,10 @@ def test_a_task_names_its_model_even_beside_a_folder_of_that_name(task, tmp_path
     (tmp_path / task).mkdir()
     expected = WEIGHTS / f"{RECOMMENDED[task]}.safetensors"
     assert Trained.find(task, None).weights == Trained.find(None, task).weights == expected
+    (tmp_path / task / "config.yml").touch()  # The user's own run, which has saved nothing yet.
+    for names in ((task, None), (None, task)):
+        with pytest.raises(UserError, match="no such weights"):
+            Trained.find(*names)
 
 
 def test_the_list_of_shipped_models_gives_each_score_size_and_time():

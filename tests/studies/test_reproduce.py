@@ -178,6 +178,21 @@ def test_in_a_clone_a_bundled_study_runs_and_is_set_beside_our_record(tmp_path, 
     assert f"| **{score}** | {score} |" in Path("output/results/results.md").read_text()
 
 
+def test_a_series_is_plotted_against_its_training_photos(study, monkeypatch):
+    drawn = []
+    monkeypatch.setattr("ppseg_repro.studies.page.plot_series", lambda *given: drawn.append(given))
+    (study / "s.yml").write_text(STUDY.replace("tiny.yml}", "tiny.yml, series: Ours}"))
+    assert reproduce(study, "--page_only") == 0
+    scores = [
+        load_result(study / f"results/s/short_seed{seed}/test").scores["ods"] for seed in "01"
+    ]
+    assert drawn[0][:2] == (
+        {"Ours": [(2, pytest.approx(sum(scores) / 2))]},
+        ("Labelled photos", "ODS"),
+    )
+    assert "series.png" in (study / "results/results.md").read_text()
+
+
 def test_the_full_budget_runs_the_articles_config_apart(study):
     assert reproduce(study, "--budget", "full", "--seeds", 0, "--ship", study / "full") == 0
     assert read_metadata(study / "full/tiny.safetensors")["config"]["iters"] == 2

@@ -89,14 +89,22 @@ def test_a_certain_float16_probability_has_finite_logits():
             "BalancedEdgeLoss",
             6,
         ),
+        (
+            "{type: PyramidNet, backbone: {type: DINOv2, size: tiny, pretrained: encoder}}",
+            "SoftBCELoss",
+            2,
+        ),
     ],
 )
 @pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
 def test_steps_between_log_lines_exchange_nothing_with_the_host(
-    shop, monkeypatch, model, loss, outputs, optimizer
+    shop, monkeypatch, model, loss, outputs, optimizer, tiny_encoder
 ):
     opts = [f"model={model}", f"loss={{types: [{{type: {loss}}}], coef: {[1] * outputs}}}"]
     opts += [f"optimizer.type={optimizer}", "optimizer.custom_cfg=None", "save_interval=99"]
+    opts += ["optimizer.grad_clip_cfg={name: ClipGradByGlobalNorm, clip_norm: 1.0}"] * (
+        "DINOv2" in model
+    )
     reads = []
 
     def counting(method):

@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import paddle
 
 from ppseg_repro import load_model
 from ppseg_repro.weights.files import read_state
@@ -65,3 +66,14 @@ def test_adapters_are_fine_tuned_to_other_classes(shop, tiny_encoder):
         "second", "--iters", 1, stock=False
     )
     assert load_model("second", device="cpu")(PHOTO).shape == (3, 30, 45)
+
+
+@pytest.mark.skipif(not paddle.device.cuda.device_count(), reason="needs a CUDA card")
+@pytest.mark.parametrize("level", ["O1", "O2"])
+def test_adapters_train_on_cuda_and_agree_with_the_cpu(level, shop, tiny_encoder):
+    configure(shop, tiny_encoder)
+    shop.train("run", "--device", "gpu", "--amp_level", level, "--iters", 60, "--save_interval", 60)
+    assert shop.state("run/best_model")["scores"]["f1"] > 0.8
+    np.testing.assert_allclose(
+        *(load_model("run", device=each)(PHOTO) for each in ("gpu", "cpu")), atol=1e-2
+    )
