@@ -1,7 +1,7 @@
 """The results page, generated from the studies' records."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
@@ -14,6 +14,7 @@ from ppseg_repro.io.ownership import holding, refuse_foreign
 from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.metrics.base import Curve
 from ppseg_repro.metrics.registry import SCORERS
+from ppseg_repro.metrics.saliency_cuts import BETA_SQUARED
 from ppseg_repro.paths import RESULTS
 from ppseg_repro.reports.bootstrap import compare_results
 from ppseg_repro.reports.curves import is_plot, plot_pr_curves, plot_series
@@ -169,18 +170,21 @@ def _training_row(study: Study, name: str, runs: list[Run]) -> list[str]:
 
 
 def _plots(study: Study, runs: Runs, results_dir: Path) -> Iterator[Path]:
-    """One plot for each kind of score, of each arm's first seed."""
-    curves: dict[str, dict[str, Curve]] = defaultdict(dict)
+    """One plot for each kind of score and each set, of each arm's first seed."""
+    plots: dict[tuple[str, str], tuple[str, dict[str, Curve]]] = {}
     for name, (run, *_) in runs.items():
         for scoring in (TEST, *study.arms[name].scorings):
             result = run.result(scoring)
             label = study.arms[name].label + f", {scoring.replace('_', ' ')}" * (scoring != TEST)
             if result.curve is not None:
-                curves[result.metric][label] = result.curve
-    for metric, labelled in curves.items():
-        path = results_dir / study.name / f"pr_{metric.removesuffix('Scorer').lower()}.png"
+                data = result.metric, result.protocol["prediction"]["data_sha256"]
+                plots.setdefault(data, (name, {}))[1][label] = result.curve
+    sets = Counter(metric for metric, _ in plots)
+    for (metric, _), (arm, labelled) in plots.items():
+        kind = metric.removesuffix("Scorer").lower() + f"_{arm}" * (sets[metric] > 1)
+        path = results_dir / study.name / f"pr_{kind}.png"
         refuse_foreign([path], is_plot, "reproduce", "--results_dir")
-        plot_pr_curves(labelled, [path])
+        plot_pr_curves(labelled, [path], BETA_SQUARED if metric == "SaliencyScorer" else 1)
         yield path
 
 

@@ -55,6 +55,8 @@ def test_the_results_page_is_what_the_records_give(tmp_path, monkeypatch):
     monkeypatch.setattr("ppseg_repro.studies.page.RESULTS", results.resolve())
     write_results_page(ALL, results, tmp_path / "docs/results.md")
     assert (tmp_path / "docs/results.md").read_text() == (ROOT / "docs/results.md").read_text()
+    assert (results / "best/pr_mask_stare.png").is_file()  # No plot mixes data sets.
+    assert not (results / "best/pr_mask.png").exists()
 
 
 def test_shipped_weights_are_small_and_each_has_a_card():

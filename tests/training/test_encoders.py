@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import paddle
+import pytest
 
 from ppseg_repro import load_model
 from ppseg_repro.weights.files import read_state
