@@ -46,17 +46,19 @@ def plot_pr_curves(
     """
     axes = _unit_square("Recall", "Precision")
     _draw_iso_f_lines(axes, beta_squared)
-    lines, labels = [], list(curves)
-    if human:
-        lines += axes.plot(*human, "*", color="darkgreen", markersize=12, zorder=5)
-        labels.insert(0, f"[F={f_measure(*human[::-1], beta_squared):.3f}] Human")
+    lines, labels, best = [], list(curves), []
     for index, curve in enumerate(curves.values()):
         # The precision of a handful of pixels is noise, and that of none is undefined.
         kept = curve.recall >= _LEAST_RECALL
         recall, precision = curve.recall[kept], curve.precision[kept]
-        lines.append(
-            _draw_curve(axes, index, recall, precision, f_measure(precision, recall, beta_squared))
-        )
+        f = f_measure(precision, recall, beta_squared)
+        lines.append(_draw_curve(axes, index, recall, precision, f))
+        best.append(f.max(initial=0))
+    if human:
+        f = f_measure(human[1], human[0], beta_squared)
+        place = sum(each > f for each in best)
+        lines.insert(place, axes.plot(*human, "*", color="darkgreen", markersize=12, zorder=5)[0])
+        labels.insert(place, f"[F={f:.3f}] Human")
     _add_legend(axes, lines, labels, "lower left")
     _save(axes, paths)
 

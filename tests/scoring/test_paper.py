@@ -295,7 +295,7 @@ def test_bsds500s_plot_has_the_human_point(run):
     run("plot", ours, "--output", "bsds.svg")
     run("plot", edges(run, "sharp", "a"), "--output", "other.svg")
     assert (
-        "[F=0.803] Human" in Path("bsds.svg").read_text()
+        re.search(r"0.807. hed_cbam.*0.803. Human", Path("bsds.svg").read_text(), re.S)
         and "Human" not in Path("other.svg").read_text()
     )
 
