@@ -36,6 +36,14 @@ def test_the_outline_follows_the_photo_and_sheds_the_backgrounds_colour(monkeypa
     np.testing.assert_array_equal(matte(photo, coarse, (48, 64))[1], alpha)
 
 
+def test_doubtful_specks_and_holes_go_but_sure_ones_stay():
+    photo, _, coarse = cogwheel()
+    coarse[10:50, 10:50], coarse[10:50, 450:490] = 0.7, 1
+    coarse[170:210, 190:230], coarse[170:210, 280:320] = 0.3, 0
+    _, alpha = matte(photo, coarse, (96, 128))
+    assert alpha[[30, 30, 190, 190], [30, 470, 210, 300]].tolist() == [0, 1, 1, 0]
+
+
 def test_where_the_colours_are_alike_the_model_decides():
     photo, _, coarse = cogwheel()
     _, alpha = matte(np.full_like(photo, 90), coarse, (48, 64))
