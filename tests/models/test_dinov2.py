@@ -17,6 +17,7 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.inference.predictor import Predictor
 from ppseg_repro.models import DINOv2, PyramidNet
 from ppseg_repro.models.blocks.transformer import attention
+from ppseg_repro.models.encoders.layout import padded
 from ppseg_repro.weights.files import read_state, write_state
 from ppseg_repro.weights.sources import PRETRAINED, HubFile
 from ppseg_repro.weights.state import load_weights, save_safetensors
@@ -137,3 +138,9 @@ def test_fused_attention_is_the_plain_one():
     parts = [paddle.randn([2, 77, 6, 64]) for _ in range(3)]
     halved = attention(*(each.astype("float16") for each in parts))
     np.testing.assert_allclose(halved.numpy(), attention(*parts).numpy(), atol=0.01)
+
+
+def test_a_dark_last_line_is_not_widened_by_padding():
+    photo = np.random.default_rng(0).random((1, 3, 17, 16), np.float32)
+    expected = np.pad(photo, ((0, 0), (0, 0), (0, 15), (0, 0)), "reflect")
+    np.testing.assert_array_equal(padded(paddle.to_tensor(photo), 16).numpy(), expected)

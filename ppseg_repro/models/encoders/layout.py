@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import paddle
 from paddle import Tensor, nn
-from paddle.nn import functional as F
 
 _PROBE = 64
 
@@ -38,13 +37,18 @@ def layout_of(encoder: nn.Layer, in_channels: int = 3) -> Layout:
 
 
 def padded(x: Tensor, multiple: int) -> Tensor:
-    """N×C×H×W, with its last row and column repeated up to a multiple of `multiple`."""
-    if multiple == 1:
-        return x
-    if paddle.in_dynamic_mode():
-        return F.pad(x, [0, -x.shape[3] % multiple, 0, -x.shape[2] % multiple], "replicate")
-    for axis in (2, 3):  # In an export the sizes are symbols, which padding does not take.
-        length = paddle.shape(x)[axis].astype("int64")
+    """N×C×H×W, mirrored at its last row and column up to a multiple of `multiple`.
+
+    Many photos end in a dark line. Repeating that would make a band, and so a false edge.
+    """
+    for axis in (2, 3) if multiple > 1 else ():
+        if paddle.in_dynamic_mode():
+            length = x.shape[axis]
+            if length % multiple == 0:
+                continue
+        else:  # In an export the sizes are symbols.
+            length = paddle.shape(x)[axis].astype("int64")
         places = paddle.arange((length + multiple - 1) // multiple * multiple)
-        x = paddle.gather(x, paddle.minimum(places, length - 1), axis=axis)
+        mirrored = paddle.maximum((places - 2 * (length - 1)) * -1, paddle.zeros_like(places))
+        x = paddle.gather(x, paddle.minimum(places, mirrored), axis=axis)
     return x
