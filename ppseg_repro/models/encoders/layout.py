@@ -41,14 +41,13 @@ def padded(x: Tensor, multiple: int) -> Tensor:
 
     Many photos end in a dark line. Repeating that would make a band, and so a false edge.
     """
-    for axis in (2, 3) if multiple > 1 else ():
-        if paddle.in_dynamic_mode():
-            length = x.shape[axis]
-            if length % multiple == 0:
-                continue
-        else:  # In an export the sizes are symbols.
-            length = paddle.shape(x)[axis].astype("int64")
+    is_eager = paddle.in_dynamic_mode()
+    if multiple == 1 or (is_eager and x.shape[2] % multiple == x.shape[3] % multiple == 0):
+        return x
+    for axis in (2, 3):  # In an export the sizes are symbols, which padding does not take.
+        length = x.shape[axis] if is_eager else paddle.shape(x)[axis].astype("int64")
         places = paddle.arange((length + multiple - 1) // multiple * multiple)
-        mirrored = paddle.maximum((places - 2 * (length - 1)) * -1, paddle.zeros_like(places))
+        first = paddle.zeros_like(places)
+        mirrored = paddle.maximum(first + (length + length - 2) - places, first)
         x = paddle.gather(x, paddle.minimum(places, mirrored), axis=axis)
     return x
