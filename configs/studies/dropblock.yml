@@ -2,7 +2,7 @@ title: Does DropBlock beat no dropout and ordinary dropout?
 summary: >-
   The article's network, loss and drop rates, without batch norm, on 128×128 crops of DRIVE. Scores
   are inside the field of view.
-seeds: [0, 1]
+seeds: [0, 1, 2]
 claims:
   - {better: sd_unet, than: unet}
   - {better: sd_unet, than: unet_dropout}

@@ -2,7 +2,7 @@ title: Does weighted cross-entropy beat plain?
 summary: >-
   The article's U-Net++, at its full width and with the mean of its four heads, on tongue photos
   shrunk to 128×96. Scores are at the photos' full size.
-seeds: [0, 1]
+seeds: [0, 1, 2]
 claims: [{better: weighted, than: plain, score: iou}]
 arms:
   weighted:
