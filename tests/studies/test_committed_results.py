@@ -118,7 +118,7 @@ def test_a_task_names_its_model_even_beside_a_folder_of_that_name(task, tmp_path
 
 def test_the_list_of_shipped_models_gives_each_score_size_and_time():
     rows = (WEIGHTS / "README.md").read_text().splitlines()
-    measured = json.loads((ROOT / "benchmarks/measurements.json").read_text())
+    measured = json.loads((ROOT / "benchmarks/measurements.json").read_text())["cases"]
     for config, (study, name) in SHIPPED.items():
         (row,) = (each for each in rows if f"[`{config}`]" in each)
         (run,) = finished_runs(study, name, ROOT / "results")
