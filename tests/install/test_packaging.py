@@ -20,6 +20,7 @@ PLAIN = {
     "numpy",
     "pillow",
     "pyyaml",
+    "scikit-image",
     "scipy",
     "tqdm",
 }

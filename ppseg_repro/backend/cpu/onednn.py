@@ -50,6 +50,7 @@ def _function(name: str) -> Any:
 
 
 def call(name: str, *arguments: Any) -> None:
+    """Call `dnnl_<name>`."""
     if status := _function(name)(*arguments):
         raise RuntimeError(f"dnnl_{name} failed with status {status}. Try --stock_kernels.")
 
@@ -59,6 +60,7 @@ class Handle(c_void_p):
 
 
 def create(kind: str, constructor: str, *arguments: Any) -> Handle:
+    """A new object of this kind."""
     handle = Handle()
     call(constructor, byref(handle), *arguments)
     weakref.finalize(handle, _function(f"{kind}_destroy"), c_void_p(handle.value)).atexit = False
@@ -67,6 +69,7 @@ def create(kind: str, constructor: str, *arguments: Any) -> Handle:
 
 @cache
 def engine() -> Handle:
+    """The CPU."""
     return create("engine", "engine_create", _CPU, c_size_t(0))
 
 
@@ -76,6 +79,7 @@ def _stream() -> Handle:
 
 
 def dims(values: Sequence[int]) -> Any:
+    """Sizes, as the C API takes them."""
     return (c_int64 * 12)(*values)
 
 
