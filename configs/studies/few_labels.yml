@@ -1,6 +1,7 @@
 title: How many labelled photos does a model need?
 summary: >-
-  The two tongue recipes, each cut to about two CPU minutes, on more and more of the training photos.
+  The two tongue recipes on more and more of the training photos, cut to two CPU minutes (DINOv2) and
+  to one (U-Net++), which is too short for U-Net++ to use them all.
   Each run is scored as it ends, so no validation photo chooses a checkpoint.
 arms:
   dinov2_5:

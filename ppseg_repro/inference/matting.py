@@ -15,7 +15,8 @@ from scipy.ndimage import map_coordinates
 
 from ppseg_repro.inference.tiles import Floats
 
-Bytes, Mask = NDArray[np.uint8], NDArray[np.bool_]
+Bytes = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
 
 _SURE = 0.05
 """A probability this near to 0 or 1 is taken as that."""
