@@ -119,12 +119,15 @@ def test_every_parameter_gets_a_gradient(name, disturb):
 def test_overfits_one_batch(name):
     model, (images, label) = narrow(name), squares(16)
     optimizer = paddle.optimizer.Adam(0.02, parameters=model.parameters())
-    enough = 0.9 if name == "HED+MobileNetV2" else 0.99  # Its finest side has a stride of 4.
+    if name == "HED+MobileNetV2":  # Its finest side has a stride of 4.
+        images, label = (
+            paddle.to_tensor(each.numpy().repeat(4, -1).repeat(4, -2)) for each in (images, label)
+        )
     for _ in range(150):
         total_loss(model, images, label).backward()
         optimizer.step()
         optimizer.clear_grad()
-        if (model(images)[0].argmax(axis=1) == label).numpy().mean() > enough:
+        if (model(images)[0].argmax(axis=1) == label).numpy().mean() > 0.99:
             return
     pytest.fail("the model did not learn its batch")
 

@@ -136,7 +136,7 @@ def test_any_backbone_gives_maps_of_the_input_size(size, decoder):
 
 
 def test_a_side_of_another_stride_lies_on_what_it_saw():
-    model, image = HED(Halving()), np.zeros((1, 3, 45, 35), np.float32)
+    model, image = HED(Halving()), np.zeros((1, 3, 45, 43), np.float32)
     model.sides[1].weight.set_value(paddle.ones([1, 3, 1, 1]))
     image[..., 16:32, 16:32] = 1
     side = model(paddle.to_tensor(image))[2][0, 1].numpy()
