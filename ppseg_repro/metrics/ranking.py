@@ -73,8 +73,8 @@ def cut(prediction: NDArray[Any], threshold: float) -> NDArray[np.bool_]:
     return prediction >= int(np.ceil(threshold * white_of(prediction) - 1e-9))
 
 
-def f_measure(precision: Any, recall: Any, beta_squared: float) -> NDArray[np.float64]:
-    """The weighted harmonic mean, and 0 where both are."""
+def f_measure(precision: Any, recall: Any, beta_squared: float = 1) -> NDArray[np.float64]:
+    """The weighted harmonic mean, and 0 where both are. By default the two count alike."""
     return ratio((1 + beta_squared) * precision * recall, beta_squared * precision + recall)
 
 

@@ -14,6 +14,7 @@ from ppseg_repro.io.folders import some_of
 from ppseg_repro.io.ownership import refuse_saving_among
 from ppseg_repro.io.pairing import image_key, is_generic_name
 from ppseg_repro.metrics.base import Curve, Result
+from ppseg_repro.metrics.edges.protocol import PROTOCOLS
 from ppseg_repro.reports.bootstrap import protocol_differences
 from ppseg_repro.scoring.matlab_files import CURVE_FILE, read_matlab_curve, read_matlab_scores
 from ppseg_repro.scoring.results import METRICS_FILE, load_result
@@ -21,7 +22,7 @@ from ppseg_repro.scoring.results import METRICS_FILE, load_result
 _TRUTH_KEYS = ("truth_pixels", "truth_regions", "scored_pixels")
 _SETS = {"nyu": "NYUD", "biped": "BIPED", "uded": "UDED", "brind": "BRIND", "multicue": "Multicue"}
 _USUAL_SET = "BSDS500"
-_NYUD_TOLERANCE, _USUAL_TOLERANCE = 0.011, 0.0075
+_NYUD_TOLERANCE, _USUAL_TOLERANCE = PROTOCOLS["nyud"].max_dist, PROTOCOLS["bsds"].max_dist
 
 
 @dataclass(frozen=True)
@@ -51,10 +52,7 @@ class Entry:
         """The set's name as it was recorded, or as the path of a MATLAB file tells it."""
         if self.result is None:
             return _set_in(" ".join(self.path.absolute().parts[-3:]))
-        return (
-            self.result.protocol.get("prediction", {}).get("dataset")
-            or f"{len(self.result.names)} images"
-        )
+        return _recorded(self.result, "dataset") or f"{len(self.result.names)} images"
 
     @property
     def images(self) -> frozenset[str]:
@@ -109,12 +107,15 @@ def _results_in(path: Path) -> Iterator[Path]:
 def _read(path: Path) -> Entry:
     if (path / METRICS_FILE).is_file():
         result = load_result(path)
-        made = result.protocol.get("prediction", {})
-        method = made.get("method") or _method_in(path, made.get("dataset", ""))
+        method = _recorded(result, "method") or _method_in(path, _recorded(result, "dataset"))
         return Entry(method, path, result.scores, result.curve, result)
     file = path / CURVE_FILE if path.is_dir() else path
     method = _method_in(path, "") if path.is_dir() else path.stem.removesuffix("_bdry_thr")
     return Entry(method, file, read_matlab_scores(file), read_matlab_curve(file))
+
+
+def _recorded(result: Result | None, key: str) -> str:
+    return result.protocol.get("prediction", {}).get(key, "") if result else ""
 
 
 def _method_in(folder: Path, dataset: str) -> str:
@@ -147,14 +148,7 @@ def by_set(entries: Sequence[Entry], same_protocol: bool = False) -> dict[str, l
             groups.append([entry])
     named: dict[str, list[Entry]] = {}
     for group in groups:
-        first = next(
-            (
-                each
-                for each in group
-                if each.result and each.result.protocol.get("prediction", {}).get("dataset")
-            ),
-            group[0],
-        )
+        first = next((each for each in group if _recorded(each.result, "dataset")), group[0])
         name = first.dataset
         if name in named and named[name][0].metric != first.metric:
             name = f"{name} ({first.metric.removesuffix('Scorer').lower()} scores)"

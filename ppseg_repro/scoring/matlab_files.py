@@ -10,7 +10,8 @@ from ppseg_repro.errors import UserError
 from ppseg_repro.io.images import reading
 from ppseg_repro.metrics.base import Curve, Result
 from ppseg_repro.metrics.edges.protocol import even_thresholds
-from ppseg_repro.metrics.edges.scores import best_point, curve_of, f_measure
+from ppseg_repro.metrics.edges.scores import best_point, curve_of
+from ppseg_repro.metrics.ranking import f_measure
 from ppseg_repro.metrics.registry import scorer_class
 
 CURVE_FILE = "eval_bdry_thr.txt"
@@ -27,7 +28,7 @@ def write_matlab_files(result: Result, folder: Path) -> None:
         _write_rows(folder / f"{name}_ev1.txt", rows, "%10g" + " %10d" * 4)
     numbered = [(number, *point) for number, point in enumerate(best, start=1)]
     _write_rows(folder / "eval_bdry_img.txt", numbered, "%10d" + " %10g" * 4)
-    pooled = zip(thresholds, recall, precision, f_measure(recall, precision), strict=True)
+    pooled = zip(thresholds, recall, precision, f_measure(precision, recall), strict=True)
     _write_rows(folder / CURVE_FILE, pooled, "%10g" + " %10g" * 3)
     summary = [result.scores[column] for column in _SUMMARY_COLUMNS.split()]
     _write_rows(folder / "eval_bdry.txt", [summary], "%10g" + " %10g" * 7)

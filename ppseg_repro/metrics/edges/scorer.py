@@ -109,9 +109,8 @@ class EdgeScorer:
     def add(self, name: str, prediction: NDArray[Any], truth: Truth) -> None:
         """Count an H×W map against annotators×H×W (or H×W) boundaries, however odd it looks."""
         boundaries = self._boundaries(name, truth)
-        edge_map = self._map(
-            name, prediction, boundaries
-        ).copy()  # The caller may reuse its buffer.
+        # A copy, since the caller may reuse its buffer.
+        edge_map = self._map(name, prediction, boundaries).copy()
         for counted in self._pool.submit(lambda: (name, self._measure(edge_map, boundaries))):
             self.record(*counted)
 

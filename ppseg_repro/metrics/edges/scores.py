@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ppseg_repro.metrics.base import Curve
 from ppseg_repro.metrics.edges.protocol import even_thresholds
+from ppseg_repro.metrics.ranking import f_measure
 
 _EPSILON = np.finfo(float).eps
 
@@ -18,11 +19,6 @@ class Point(NamedTuple):
     recall: float
     precision: float
     f: float
-
-
-def f_measure(recall: Any, precision: Any) -> Any:
-    """The harmonic mean, and 0 where both are."""
-    return 2 * precision * recall / np.maximum(precision + recall, _EPSILON)
 
 
 def curve_of(counts: NDArray[Any], thresholds: NDArray[Any] | None = None) -> Curve:
@@ -39,7 +35,7 @@ def best_point(curve: Curve) -> Point:
     if rows.shape[1] > 1:
         share = np.linspace(0, 1, 100)
         rows = (rows[:, 1:, None] * share + rows[:, :-1, None] * (1 - share)).reshape(3, -1)
-    f = f_measure(rows[1], rows[2])
+    f = f_measure(rows[2], rows[1])
     # On a plateau, rounding must not decide: the lowest threshold does.
     best = np.argmax(f >= f.max() - 1e-12)
     return Point._make([*rows[:, best].tolist(), float(f[best])])
@@ -64,7 +60,7 @@ def score_terms(pooled: NDArray[Any], thresholds: NDArray[Any] | None = None) ->
     ois_recall, ois_precision = _rates(rows[-1])
     return {
         "ods": ods.f,
-        "ois": float(f_measure(ois_recall, ois_precision)),
+        "ois": float(f_measure(ois_precision, ois_recall)),
         "ap": _average_precision(curve),
         "r50": _recall_at_half_precision(curve),
         "ods_threshold": ods.threshold,
