@@ -6,9 +6,16 @@ from pathlib import Path
 from ppseg_repro.cli.process import prepare_for_paddle
 from ppseg_repro.cli.scoring_options import add_classes_argument, declaration
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.folders import holds_scans
 from ppseg_repro.io.labels import TASKS, LabelReader
 from ppseg_repro.io.list_files import read_list_file
-from ppseg_repro.scoring.data_check import Report, check_splits, paired_despite_faults, splits_of
+from ppseg_repro.scoring.data_check import (
+    Report,
+    check_splits,
+    paired_despite_faults,
+    scan_splits,
+    splits_of,
+)
 from ppseg_repro.scoring.data_report import save_report, summary
 
 _FINDINGS_PRINTED = 20
@@ -42,6 +49,9 @@ def run(args: argparse.Namespace) -> None:
         from ppseg_repro.recipes.recipe import Recipe
 
         splits = splits_to_check(Recipe(args.config), report)
+    elif args.images and holds_scans(args.images[0]):
+        folders = list(zip(args.images, args.masks, strict=True))
+        splits = scan_splits(folders, declaration(args.classes), args.num_classes, report)
     else:
         named = [
             (str(path), read_list_file(path, args.dataset_root or path.parent, args.separator))

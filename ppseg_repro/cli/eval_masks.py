@@ -1,4 +1,4 @@
-"""Score masks or probability maps: F1, IoU, accuracy, PPV, TPR, TNR, AUC, HD95 and surface Dice."""
+"""Score masks, probability maps or NIfTI volumes: F1, IoU, AUC, HD95, surface Dice and more."""
 
 import argparse
 from pathlib import Path

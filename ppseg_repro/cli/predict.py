@@ -1,11 +1,11 @@
-"""Run a model on a photo or a folder of photos."""
+"""Run a model on a photo or a NIfTI scan, or on a folder of them."""
 
 import argparse
 from pathlib import Path
 
 from ppseg_repro.cli.model_options import add_inference_arguments, device_from, trained_from
 from ppseg_repro.errors import UserError
-from ppseg_repro.io.folders import EXTRA_PICTURES, list_photos
+from ppseg_repro.io.folders import EXTRA_PICTURES, holds_scans, list_photos
 from ppseg_repro.io.photos import check_white_level
 
 
@@ -61,18 +61,27 @@ def _read_short_form(args: argparse.Namespace) -> None:
 def run(args: argparse.Namespace) -> None:
     """Do what the flags say."""
     _read_short_form(args)
-    photos, trained = list_photos(args.image_path, args.save_dir), trained_from(args)
+    has_scans = holds_scans(args.image_path)
+    photos = {} if has_scans else list_photos(args.image_path, args.save_dir)
+    trained = trained_from(args)
     from ppseg_repro.inference.pictures import PictureWriter
     from ppseg_repro.inference.prediction import FolderRun
     from ppseg_repro.inference.predictor import Predictor
+    from ppseg_repro.inference.scan_files import list_scans, predict_scans
 
     predictor = Predictor.of(trained, device_from(args))
     predictor.threshold = args.threshold or predictor.threshold
     predictor.white_level = check_white_level(args.white_level) or predictor.white_level
     print(f"Predicting on {predictor.device}.")
     extras = {*args.also, *["cutout"] * bool(args.background)}
-    writer = PictureWriter(args.save_dir, extras, args.bit_depth, args.background)
-    failures = FolderRun(predictor, photos, writer).run()
+    if predictor.scans:
+        photos = list_scans(args.image_path, args.save_dir, len(predictor.scans.windows))
+        failures = predict_scans(predictor, photos, args.save_dir, extras)
+    else:
+        photos = photos or list_photos(args.image_path, args.save_dir)
+        writer = PictureWriter(args.save_dir, extras, args.bit_depth, args.background)
+        failures = FolderRun(predictor, photos, writer).run()
     print(f"Wrote {len(photos) - len(failures)} of {len(photos)} maps to {args.save_dir}.")
     if failures:
-        raise UserError("\n".join([f"{len(failures)} of the photos failed:", *failures]))
+        kind = "scans" if predictor.scans else "photos"
+        raise UserError("\n".join([f"{len(failures)} of the {kind} failed:", *failures]))

@@ -32,6 +32,6 @@ def run(args: argparse.Namespace) -> None:
     result = score_model(trained, device, split, output)
     for note in result.protocol["prediction"]["notes"]:
         print(note)
-    if result.metric == "MaskScorer":
+    if result.metric in ("MaskScorer", "VolumeScorer"):
         print(format_mask_scores(result.scores))
     print(f"{len(result.names)} images: {describe(result)}\nWrote {folder / 'metrics.json'}.")

@@ -9,7 +9,7 @@ import numpy as np
 import paddle
 from numpy.typing import NDArray
 
-from ppseg_repro.data.pipeline import Item, Transform, apply_transforms, check_order
+from ppseg_repro.data.pipeline import Item, Transform, apply_transforms, check_transforms
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import IGNORE_INDEX
 from ppseg_repro.io.fingerprints import Fingerprint, fingerprint_files
@@ -18,6 +18,7 @@ from ppseg_repro.io.labels import LabelReader, Task, pixels_per_class
 from ppseg_repro.io.photos import Photo
 from ppseg_repro.io.samples import Sample, file_digest
 from ppseg_repro.io.score_maps import check_same_size
+from ppseg_repro.io.splits import subjects_of
 from ppseg_repro.metrics.base import Truth
 
 CACHE_BYTES = 2**30
@@ -66,6 +67,7 @@ class LabelledPhotos(paddle.io.Dataset):
     """A data set. A subclass lists its samples, and its `TASK` says how their labels are read."""
 
     TASK: Task = "masks"
+    AXES = 2
     NUM_CLASSES = 2
     IMG_CHANNELS = 3
     IGNORE_INDEX = IGNORE_INDEX
@@ -73,6 +75,8 @@ class LabelledPhotos(paddle.io.Dataset):
     """What weights that are trained on it record as their scale: "retina", "photo" or "none"."""
     white_level: int | None = None
     """The stored value of white in its 16-bit photos."""
+    split_notes: Sequence[str] = ()
+    """How it was split, where it does that itself."""
 
     def __init__(
         self,
@@ -86,7 +90,7 @@ class LabelledPhotos(paddle.io.Dataset):
             raise UserError(f"{type(self).__name__} has no photos in its {mode} split")
         self.samples = samples
         self.transforms = list(transforms or [])
-        check_order(self.transforms)
+        check_transforms(self.transforms, self.AXES)
         self.mode = mode
         self.reader = reader or LabelReader(self.TASK, self.NUM_CLASSES)
         self.num_classes = self.reader.num_classes
@@ -105,13 +109,21 @@ class LabelledPhotos(paddle.io.Dataset):
         hard = label > 0.5 if label.dtype == np.float32 else label
         return {**apply_transforms(self.transforms, photo), "label": hard[None].astype(np.int64)}
 
+    def restrict(self, samples: list[Sample], mode: str) -> None:
+        """Become another split of the same images, before any is loaded."""
+        self.samples, self.mode, self.split_notes = samples, mode, ()
+
+    def subjects(self, samples: Sequence[Sample], group_by: str) -> list[str]:
+        """The patient or video that each sample shows."""
+        return subjects_of(samples, group_by)
+
     @property
     def class_names(self) -> tuple[str, ...] | None:
         """The background's name and the others', where the labels have names."""
         return self.reader.class_names
 
-    def read_photo(self, sample: Sample) -> Photo:
-        """H×W×3 RGB from 0 to 255."""
+    def read_photo(self, sample: Sample) -> Any:
+        """H×W×3 RGB from 0 to 255, or a `Scan`."""
         return read_precise_photo(sample.image, self.white_level)
 
     def fingerprints(self) -> list[Fingerprint | None]:
@@ -128,7 +140,7 @@ class LabelledPhotos(paddle.io.Dataset):
 
     def notes(self) -> list[str]:
         """What a result on this data must say: mended labels, an altered or partial copy."""
-        return []
+        return list(self.split_notes)
 
     def checksum(self) -> str:
         """SHA-256 over the samples' names and files, wherever they are stored."""

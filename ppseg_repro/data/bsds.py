@@ -59,7 +59,8 @@ class BSDS500(LabelledPhotos):
         names = ("train", "val") if choose("mode", mode, list(_SIZES)) == "trainval" else (mode,)
         root = SOURCE.locate(dataset_root)
         splits = {name: self._samples(root, name) for name in names}
-        self._found = sum(map(len, splits.values()))
+        found = sum(map(len, splits.values()))
+        self._notes = partial_copy_note(f"BSDS500 {mode}", found, _SIZES[mode])
         if held_out and "val" in splits:
             held = shuffled_by_name(splits["val"])[:held_out]
             splits["val"] = [each for each in splits["val"] if (each in held) == (mode == "val")]
@@ -73,7 +74,7 @@ class BSDS500(LabelledPhotos):
         return share if self.labels == "mean" else (share > 0.5).astype(np.uint8)
 
     def notes(self) -> list[str]:
-        return partial_copy_note(f"BSDS500 {self.mode}", self._found, _SIZES[self.mode])
+        return self._notes
 
 
 @manager.DATASETS.add_component

@@ -1,7 +1,7 @@
 """A user's own data: two folders, or PaddleSeg's list files."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,12 +11,20 @@ from ppseg_repro.data.base import LabelledPhotos, choose, select_split
 from ppseg_repro.data.pipeline import Transform
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import Declaration
+from ppseg_repro.io.folders import is_scan
 from ppseg_repro.io.images import settle_white_level
 from ppseg_repro.io.labels import LabelReader, Task
 from ppseg_repro.io.list_files import read_list_file
 from ppseg_repro.io.photos import check_white_level
 from ppseg_repro.io.samples import Sample, check_stated_sizes, folder_samples
-from ppseg_repro.io.splits import AUTOMATIC, UNGROUPED, VAL_SHARE, hold_out, subjects_of
+from ppseg_repro.io.splits import (
+    AUTOMATIC,
+    UNGROUPED,
+    VAL_SHARE,
+    NameSubjects,
+    hold_out,
+    subjects_of,
+)
 
 _MODES = ("train", "val", "trainval", "test")
 _SCALES = ("auto", "retina", "photo", "none")
@@ -62,9 +70,9 @@ class OwnPhotos(LabelledPhotos):
             self.white_level = max(self.white_level, level)
 
     def notes(self) -> list[str]:
-        """What was settled."""
+        """How the photos were split, and what was settled."""
         white = f"White is {self.white_level} in the 16-bit photos; `white_level` sets another."
-        return self.reader.notes + [white] * bool(self.white_level)
+        return super().notes() + self.reader.notes + [white] * bool(self.white_level)
 
 
 @manager.DATASETS.add_component
@@ -102,29 +110,15 @@ class FolderDataset(OwnPhotos):
         scale_by: str = "auto",
     ) -> None:
         reader = LabelReader(task, num_classes, classes, ignore_255)
-        self.group_by, self._notes = group_by, []
-        if choose("mode", mode, _MODES) == "test":
-            splits = {"test": _paired("test_", test_images, test_masks)}
-            with suppress(UserError):  # It may tell what the values mean; scoring can do without.
-                splits["train"] = _paired("", images, masks)
-        elif val_images or val_masks:
-            splits = {"val": _paired("val_", val_images, val_masks)}
-            if images or mode != "val":
-                splits["train"] = _paired("", images, masks)
-        else:
-            train, val, note = hold_out(_paired("", images, masks), val_share, group_by)
-            splits = {"train": train, "val": val}
-            counts = f"Of {images}, {len(train)} photos train and {len(val)} validate."
-            self._notes.append(f"{counts} {note}".strip())
-        if group_by not in (AUTOMATIC, UNGROUPED) and len(splits) == 2:
-            _refuse_shared_subjects(splits, group_by)
+        folders = {"": (images, masks), "val_": (val_images, val_masks)}
+        folders["test_"] = test_images, test_masks
+        self.group_by = group_by
+        splits, self.split_notes = folder_splits(
+            folders, mode, val_share, group_by, folder_samples, self.subjects
+        )
         others = [sample for split in splits.values() for sample in split]
         samples = select_split(splits, mode)
         super().__init__(samples, others, transforms, mode, reader, white_level, scale_by)
-
-    def notes(self) -> list[str]:
-        """How the photos were split, and what was settled."""
-        return self._notes + super().notes()
 
 
 @manager.DATASETS.add_component
@@ -170,19 +164,48 @@ class ListDataset(OwnPhotos):
         super().__init__(samples, training, transforms, mode, reader, white_level, scale_by)
 
 
-def _paired(prefix: str, images: Location, masks: Location) -> list[Sample]:
-    if not (images and masks):
-        raise UserError(f"FolderDataset needs both `{prefix}images` and `{prefix}masks` here.")
-    return folder_samples(_written_path(images), _written_path(masks))
+def folder_splits(
+    folders: Mapping[str, tuple[Location, Location]],
+    mode: str,
+    val_share: float,
+    group_by: str,
+    pair: Callable[[Path, Path], list[Sample]],
+    name_subjects: NameSubjects,
+) -> tuple[dict[str, list[Sample]], list[str]]:
+    """The splits that `mode` needs, and a note. `folders` are by their keys' prefix in a config."""
+
+    def paired(prefix: str) -> list[Sample]:
+        images, masks = folders[prefix]
+        if not (images and masks):
+            raise UserError(f"The data set needs both `{prefix}images` and `{prefix}masks` here.")
+        return pair(written_path(images), written_path(masks))
+
+    notes = []
+    if choose("mode", mode, _MODES) == "test":
+        splits = {"test": paired("test_")}
+        with suppress(UserError):  # It may tell what the values mean; scoring can do without.
+            splits["train"] = paired("")
+    elif any(folders["val_"]):
+        splits = {"val": paired("val_")}
+        if folders[""][0] or mode != "val":
+            splits["train"] = paired("")
+    else:
+        train, val, note = hold_out(paired(""), val_share, group_by, name_subjects)
+        splits, kind = {"train": train, "val": val}, "scans" if is_scan(val[0].image) else "photos"
+        counts = f"Of {folders[''][0]}, {len(train)} {kind} train and {len(val)} validate."
+        notes.append(f"{counts} {note}".strip())
+    if group_by not in (AUTOMATIC, UNGROUPED) and len(splits) == 2:
+        _refuse_shared_subjects(splits, group_by)
+    return splits, notes
 
 
 def _listed(written: str | Path, dataset_root: Location, separator: str) -> list[Sample]:
-    path = _written_path(written)
-    root = _written_path(dataset_root) if dataset_root else path.parent
+    path = written_path(written)
+    root = written_path(dataset_root) if dataset_root else path.parent
     return read_list_file(path, root, separator)
 
 
-def _written_path(written: str | Path) -> Path:
+def written_path(written: str | Path) -> Path:
     """A path from a config, which may have been written on Windows."""
     return Path(str(written).replace("\\", "/")).expanduser()
 

@@ -22,8 +22,16 @@ class ByteTransform:
     """
 
 
-def check_order(transforms: Sequence[Transform]) -> None:
-    """Refuse a list in which a transform of values in [0, 255] would get normalised ones."""
+class ScanTransform:
+    """A transform of volumes. Its item has `img` C×D×H×W, `label`, `spacing` and `foreground`."""
+
+
+def check_transforms(transforms: Sequence[Transform], axes: int) -> None:
+    """Refuse one for other images, and one of values in [0, 255] that would get normalised ones."""
+    for transform in transforms:
+        if isinstance(transform, ScanTransform) != (axes == 3):
+            kind = "scans, which take RandomPatch and RandomIntensity" if axes == 3 else "photos"
+            raise UserError(f"{type(transform).__name__} is no transform for {kind}.")
     normalised = False
     for transform in transforms:
         if normalised and isinstance(transform, ByteTransform):

@@ -18,7 +18,7 @@ from ppseg_repro.errors import UserError
 
 X = TypeVar("X", bound=Any)
 Size = Sequence[Any]
-"""Height and width."""
+"""Height and width, after a volume's depth."""
 
 _RESIZES = (Resize, ResizeByLong, ResizeByShort, LimitLong)
 
@@ -63,7 +63,7 @@ class Augmentation:
 
     def averaged(self, run: Callable[[X], X], x: X, maps: Maps[X]) -> X:
         """The mean of `run` over every view of `x`, at the size of `x`."""
-        axes = [2] * self.flip_vertical + [3] * self.flip_horizontal
+        axes = [x.ndim - 2] * self.flip_vertical + [x.ndim - 1] * self.flip_horizontal
         flips = [each for n in range(len(axes) + 1) for each in itertools.combinations(axes, n)]
         views = list(itertools.product(self.scales, flips))
         total: Any = None

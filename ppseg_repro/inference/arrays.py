@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from ppseg_repro.data.scan_plan import resampled
 from ppseg_repro.data.test_time import Size
 from ppseg_repro.errors import UserError
 from ppseg_repro.inference.tiles import WHOLE_PIXELS, Floats, empty_scores
@@ -25,9 +26,11 @@ class ArrayMaps:
 
     def resize(self, x: Array, size: Size) -> Floats:
         """A large map is shrunk by averaging: interpolation would skip most of its pixels."""
-        height, width = size
-        if x.shape[2:] == (height, width):
+        if x.shape[2:] == tuple(size):
             return self.floats(x)
+        if len(size) == 3:
+            return self._resize_volumes(x, size)
+        height, width = size
         if height * width > MAX_PIXELS:
             raise UserError(
                 f"Scaled to {width}×{height}, the image is past the limit of "
@@ -39,6 +42,15 @@ class ArrayMaps:
         for plane, target in zip((plane for image in x for plane in image), resized, strict=True):
             cv2.resize(self.floats(plane), (width, height), target, interpolation=method)
         return resized.reshape(*x.shape[:2], height, width)
+
+    def _resize_volumes(self, x: Array, size: Size) -> Floats:
+        volumes = x.reshape(-1, *x.shape[2:])
+        if len(volumes) == 1:
+            return resampled(self.floats(volumes[0]), size)[None, None]
+        resized = empty_scores(len(volumes), *size)
+        for volume, target in zip(volumes, resized, strict=True):
+            target[...] = resampled(self.floats(volume), size)
+        return resized.reshape(*x.shape[:2], *size)
 
     def rescale(self, x: Array, factor: float) -> Floats:
         """To the nearest whole size."""

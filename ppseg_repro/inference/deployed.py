@@ -8,6 +8,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
+from ppseg_repro.data.scan_plan import FLATTEST, window_scale
 from ppseg_repro.data.test_time import Size, restored
 from ppseg_repro.inference.predictor import Predictor
 
@@ -20,7 +21,9 @@ class TensorMaps:
         return paddle.assign(x.astype(np.float32)) if isinstance(x, np.ndarray) else x
 
     def resize(self, x: Tensor, size: Size) -> Tensor:
-        """Bilinear."""
+        """Linear along each axis."""
+        if x.ndim == 5:
+            return F.interpolate(x, size=size, mode="trilinear", data_format="NCDHW")
         return F.interpolate(x, size=size, mode="bilinear")
 
     def rescale(self, x: Tensor, factor: float) -> Tensor:
@@ -49,7 +52,7 @@ class TensorMaps:
 
 
 class DeployedModel(nn.Layer):
-    """Takes N×3×H×W RGB values from 0 to 255.
+    """Takes N×3×H×W RGB values from 0 to 255, or N×C×D×H×W values of scans at the planned spacing.
 
     Returns N×classes×H×W probabilities or, with `indices`, N×H×W int32 classes. Two classes are
     then parted at the predictor's threshold.
@@ -65,6 +68,8 @@ class DeployedModel(nn.Layer):
     def forward(self, x: Tensor) -> Tensor:
         maps = TensorMaps()
         image, changes = self._predictor.preprocessing(x * self.one, maps)
+        if self._predictor.scans is not None:
+            image = _normalised(image, self._predictor.scans.windows)
         means = self._predictor.augmentation.averaged(self._probabilities, image, maps)
         scores = restored(means, changes, maps)
         if not self._indices:
@@ -75,3 +80,23 @@ class DeployedModel(nn.Layer):
 
     def _probabilities(self, x: Tensor) -> Tensor:
         return F.softmax(self.model(x)[0], axis=1)
+
+
+def _normalised(x: Tensor, windows: Sequence[Sequence[float] | None]) -> Tensor:
+    """As `data.scan_plan` normalises arrays."""
+    channels = []
+    for index, window in enumerate(windows):
+        values = x[:, index : index + 1]
+        if window is None:
+            values = values - _mean(values)
+            values = values / paddle.clip(_mean(values * values).sqrt(), min=FLATTEST)
+        else:
+            middle, unit = window_scale(window)
+            values = (paddle.clip(values, window[0], window[1]) - middle) / unit
+        channels.append(values)
+    return paddle.concat(channels, axis=1)
+
+
+def _mean(x: Tensor) -> Tensor:
+    """Axis by axis, since one float32 sum of millions of voxels loses digits."""
+    return x.mean(4, keepdim=True).mean(3, keepdim=True).mean(2, keepdim=True)

@@ -25,7 +25,6 @@ from ppseg_repro.runtime import environment
 
 FORMAT_VERSION = 1
 ONNX_OPSET = 13
-_INPUT_SHAPE = (-1, 3, -1, -1)
 _DEPLOY = "deploy.yaml"
 
 
@@ -48,7 +47,7 @@ def export_model(
             )
         layer = DeployedModel(predictor, indices=output_op == "argmax")
         with atomic_path(save_dir.resolve()) as folder, tempfile.TemporaryDirectory() as scratch:
-            files = _write_formats(layer, Path(scratch), formats)
+            files = _write_formats(layer, _input_shape(predictor), Path(scratch), formats)
             folder.mkdir()
             for file in files.values():
                 shutil.copyfile(file, folder / file.name)
@@ -58,15 +57,21 @@ def export_model(
     return sorted(save_dir.iterdir())
 
 
+def _input_shape(predictor: Predictor) -> list[int]:
+    return [-1, len(predictor.scans.windows), -1, -1, -1] if predictor.scans else [-1, 3, -1, -1]
+
+
 def _settings(predictor: Predictor, output_op: str) -> dict[str, Any]:
     known = {
         "classes": predictor.class_names and list(predictor.class_names),
         "white_level": predictor.white_level or predictor.trained_white_level,
         "scale": predictor.scale and predictor.scale._asdict(),
+        "spacing": predictor.scans and list(predictor.scans.spacing),
+        "label_values": predictor.scans and list(predictor.scans.label_values),
     }
     return {
         "transforms": [],
-        "input_shape": list(_INPUT_SHAPE),
+        "input_shape": _input_shape(predictor),
         "output_op": output_op,
         "output_dtype": "int32" if output_op == "argmax" else "float32",
         "threshold": predictor.threshold,
@@ -87,10 +92,12 @@ def _is_exported(path: Path) -> bool:
     return "format_version" in content and path.name in names
 
 
-def _write_formats(layer: DeployedModel, folder: Path, formats: Collection[str]) -> dict[str, Path]:
+def _write_formats(
+    layer: DeployedModel, shape: list[int], folder: Path, formats: Collection[str]
+) -> dict[str, Path]:
     """The files written, by their keys in deploy.yaml."""
     layer.eval()
-    spec = [paddle.static.InputSpec(_INPUT_SHAPE, "float32", "x")]
+    spec = [paddle.static.InputSpec(shape, "float32", "x")]
     paddle.jit.save(layer, str(folder / "model"), input_spec=spec)
     program, params = saved_program(folder / "model")
     files = {"model": program, "params": params} if "paddle" in formats else {}

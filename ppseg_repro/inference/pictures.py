@@ -73,7 +73,7 @@ class PictureWriter:
         if predictor.class_names and "overlay" in self.extras and not self._writing:
             pictures[self._path("overlay", LEGEND)] = legend(predictor.class_names)
         self._wait()
-        self._writing = self._thread.submit(_save, pictures, predictor.class_names)
+        self._writing = self._thread.submit(save_pictures, pictures, predictor.class_names)
         if at_once:
             self._wait()
 
@@ -112,7 +112,8 @@ class PictureWriter:
         return pictures
 
 
-def _save(pictures: dict[Path, Image.Image], class_names: Sequence[str] | None) -> None:
+def save_pictures(pictures: dict[Path, Image.Image], class_names: Sequence[str] | None) -> None:
+    """As PNG, marked as predictions."""
     header = PngImagePlugin.PngInfo()
     header.add_text(*PREDICTION_MARK)
     if class_names:

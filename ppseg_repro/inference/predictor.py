@@ -10,15 +10,17 @@ from PIL import Image, ImageOps
 
 from ppseg_repro.backend.device import Device
 from ppseg_repro.data import scale as scales
+from ppseg_repro.data.scan_plan import planned
 from ppseg_repro.data.test_time import Augmentation, Preprocessing, SizeChange, restored
-from ppseg_repro.errors import Diverged, explained
+from ppseg_repro.errors import Diverged, UserError, explained
 from ppseg_repro.inference.arrays import ARRAYS
 from ppseg_repro.inference.tiles import TILE, Floats, run_tiled
 from ppseg_repro.io.photos import Photo, as_photo, channels_of, white_level_of
+from ppseg_repro.io.scans import Scan
 from ppseg_repro.metrics.base import Array
 from ppseg_repro.models.blocks.transformer import fold_adapters
 from ppseg_repro.recipes.trained import Trained
-from ppseg_repro.weights.record import Scale, TrainingData
+from ppseg_repro.weights.record import Scale, ScanPlan, TrainingData
 
 _STOCK_STRIDE = 32
 
@@ -50,6 +52,8 @@ class Predictor:
     """The stored value of white in 16-bit photos, if it is to be just that."""
     trained_white_level: int | None = None
     tile: int = TILE
+    scans: ScanPlan | None = None
+    """Set for a model of volumes."""
 
     @classmethod
     def of(cls, trained: Trained, device: Device, split: str | None = None) -> "Predictor":
@@ -70,13 +74,17 @@ class Predictor:
             data.class_names,
             recipe.white_level,
             data.white_level,
+            scans=data.scans,
         )
 
-    def __call__(self, photo: Array | Image.Image) -> Floats:
+    def __call__(self, photo: Array | Image.Image | Scan) -> Floats:
         """H×W foreground probabilities, or classes×H×W for more than two classes.
 
-        `photo` is H×W or H×W×(1 to 4), of any depth, or a Pillow image.
+        `photo` is H×W or H×W×(1 to 4), of any depth, or a Pillow image. A model of volumes takes
+        what `io.scans.read_scan` gives, and its results have that scan's D×H×W.
         """
+        if isinstance(photo, Scan):
+            return self.predict([self.prepare(photo)])[0]
         upright = ImageOps.exif_transpose(photo) if isinstance(photo, Image.Image) else photo
         pixels = channels_of(upright, "The photo")
         is_deep = pixels.dtype.kind in "ui" and pixels.itemsize > 1
@@ -93,8 +101,16 @@ class Predictor:
         """For photos whose values reach the level `found`: training's, unless they exceed it."""
         return found and (self.white_level or max(found, self.trained_white_level or 0))
 
-    def prepare(self, photo: Photo) -> ModelInput:
-        """The first half of a call, for a photo from `as_photo`."""
+    def prepare(self, photo: Photo | Scan) -> ModelInput:
+        """The first half of a call, for a photo from `as_photo` or a scan."""
+        if isinstance(photo, Scan) and self.scans:
+            change = SizeChange("resize", photo.voxels.shape[1:])
+            return ModelInput(planned(photo, self.scans)[None], [change])
+        if isinstance(photo, Scan) or self.scans:
+            kind = (
+                "a scan from ppseg_repro.io.scans.read_scan" if self.scans else "photos, not scans"
+            )
+            raise UserError(f"This model takes {kind}.")
         with explained("The test-time transforms fail"):
             zoom, preprocessing = self._zoom(photo), self.preprocessing
             if zoom:
@@ -110,9 +126,24 @@ class Predictor:
 
     def mask(self, probabilities: Floats) -> Array:
         """H×W: a mask or thin edges at the recorded threshold; with more classes, their indices."""
-        if probabilities.ndim == 3:
+        if probabilities.ndim > (3 if self.scans else 2):
             return probabilities.argmax(axis=0).astype(np.uint8)
         return self.binarise(probabilities, self.threshold)
+
+    def labels(self, scan: Scan) -> Array:
+        """A scan's class indices. At its own size it holds only two classes' scores at a time."""
+        prepared = self.prepare(scan)
+        means = self.augmentation.averaged(self._run, prepared.image, ARRAYS)[0]
+        prepared = prepared._replace(image=np.empty(0, np.float32))
+        best = _finished(means[:1], prepared)
+        if len(means) == 1:
+            return self.mask(best).view(np.uint8)
+        classes = np.zeros(best.shape, np.uint8)
+        for index in range(1, len(means)):
+            scores = _finished(means[index : index + 1], prepared)
+            classes[scores > best] = index
+            np.maximum(best, scores, out=best)
+        return classes
 
     def every_output(self, photo: Photo) -> dict[str, Floats]:
         """The probabilities of each of the model's outputs, by name, for a small photo."""
@@ -140,12 +171,14 @@ class Predictor:
         return min([self.tile, *limits])
 
     def _logits(self, batch: Floats) -> list[paddle.Tensor]:
-        height, width = batch.shape[2:]
+        height, width = batch.shape[-2:]
         failure = explained(f"The model fails on {width}×{height} pixels")
         with self.device.active(), failure, paddle.no_grad():
             try:
                 return self.model(paddle.to_tensor(np.ascontiguousarray(batch)))
             except ValueError:  # Some of PaddleSeg's models take only multiples of their stride.
+                if self.scans:
+                    raise
                 margins = [
                     (0, 0),
                     (0, 0),

@@ -1,6 +1,9 @@
 """Runs a model over a large image in overlapping tiles, blended so that no seam shows."""
 
+import itertools
+import math
 from collections.abc import Callable, Iterator
+from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,49 +17,52 @@ WHOLE_PIXELS = 1_200_000
 TILE = 1024
 MAX_SCORES = 400_000_000
 """The most classes times pixels, which take 1.6 GB."""
-_MARGIN = 64
-"""A tile's outer pixels lack context and get no weight."""
-_RAMP = 128
-"""The width over which one tile fades into the next."""
+_VOLUME_TILE = 128
+_MARGINS = {2: 64, 3: 8}
+"""A tile's outer pixels lack context and get no weight. Tiles fade over twice as many."""
 
 
 def run_tiled(run: Callable[[Floats], Floats], image: Floats, tile: int = TILE) -> Floats:
-    """Apply `run`, which maps N×channels×H×W to N×classes×H×W, to images of any size.
+    """Apply `run`, which maps N×channels×H×W to N×classes×H×W, to images or volumes of any size.
 
-    `tile` is a multiple of 32, from 384 up.
+    A photo's `tile` is a multiple of 32, from 384 up.
     """
-    height, width = image.shape[2:]
-    if height * width <= WHOLE_PIXELS * (tile / TILE) ** 2:
+    size = image.shape[2:]
+    tile = tile if len(size) == 2 else _VOLUME_TILE
+    if math.prod(size) <= WHOLE_PIXELS / TILE**2 * tile ** len(size):
         return run(image)
     blended = None
-    for rows, row_weights in _spans(height, tile):
-        for columns, column_weights in _spans(width, tile):
-            scores = run(image[..., rows, columns])
-            if blended is None:
-                blended = empty_scores(len(scores) * scores.shape[1], height, width)
-                blended = blended.reshape(*scores.shape[:2], height, width)
-            blended[..., rows, columns] += scores * np.outer(row_weights, column_weights)
+    for spans in itertools.product(*(_spans(side, tile, _MARGINS[len(size)]) for side in size)):
+        box, weights = zip(*spans, strict=True)
+        scores = run(image[(..., *box)])
+        if blended is None:
+            blended = empty_scores(len(scores) * scores.shape[1], *size)
+            blended = blended.reshape(*scores.shape[:2], *size)
+        blended[(..., *box)] += scores * reduce(np.multiply.outer, weights)
     assert blended is not None
     return np.clip(blended, 0, 1, out=blended)
 
 
-def empty_scores(classes: int, height: int, width: int) -> Floats:
-    """Zeros, classes×H×W."""
-    if classes * height * width > MAX_SCORES:
-        raise UserError(
-            f"{width}×{height} pixels in {classes} classes are past the limit of "
-            f"{MAX_SCORES // 10**6} million probabilities. Shrink the photo."
+def empty_scores(classes: int, *size: int) -> Floats:
+    """Zeros, classes×H×W or classes×D×H×W."""
+    if classes * math.prod(size) > MAX_SCORES:
+        fix = (
+            "Shrink the photo." if len(size) == 2 else "Crop the scan, or train at a wider spacing."
         )
-    return np.zeros((classes, height, width), np.float32)
+        raise UserError(
+            f"{'×'.join(map(str, size[::-1]))} pixels in {classes} classes are past the limit of "
+            f"{MAX_SCORES // 10**6} million probabilities. {fix}"
+        )
+    return np.zeros((classes, *size), np.float32)
 
 
-def _spans(length: int, tile: int) -> Iterator[tuple[slice, Floats]]:
+def _spans(length: int, tile: int, margin: int) -> Iterator[tuple[slice, Floats]]:
     """Tiles along one axis, with weights that sum to 1 at every pixel.
 
     Starts are multiples of 32 or more, so pooling sees the same grid as on the whole image.
     """
-    overlap = 2 * _MARGIN + _RAMP
-    rise = np.clip((np.arange(overlap, dtype=np.float32) - _MARGIN + 0.5) / _RAMP, 0, 1)
+    overlap = 4 * margin
+    rise = np.clip((np.arange(overlap, dtype=np.float32) - margin + 0.5) / (2 * margin), 0, 1)
     for start in range(0, max(length - overlap, 1), tile - overlap):
         stop = min(start + tile, length)
         weights = np.ones(stop - start, np.float32)

@@ -68,7 +68,8 @@ def _plain(value: Any) -> Any:
 
 
 def _temporary_beside(path: Path) -> Path:
-    return path.with_name(f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}{path.suffix}")
+    suffix = "".join(path.suffixes[-2:]) if path.suffix == ".gz" else path.suffix
+    return path.with_name(f"{TEMPORARY_PREFIX}{os.urandom(6).hex()}{suffix}")
 
 
 def _flush(path: Path) -> None:

@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.folders import is_scan
 from ppseg_repro.io.images import read_photo
+from ppseg_repro.io.scans import ScanFile
 from ppseg_repro.log import with_progress
 from ppseg_repro.runtime import in_parallel
 
@@ -44,7 +46,7 @@ def fingerprint(photo: NDArray[np.uint8]) -> Fingerprint | None:
 
 def fingerprint_files(paths: Sequence[Path]) -> list[Fingerprint | None]:
     """None also for a file that cannot be read: it is refused by name when it is used."""
-    return list(with_progress(in_parallel(_of_file, paths), "comparing photos", len(paths)))
+    return list(with_progress(in_parallel(fingerprint_file, paths), "comparing photos", len(paths)))
 
 
 def copies(prints: Sequence[Fingerprint | None], resaved: bool) -> Iterator[tuple[int, int]]:
@@ -86,7 +88,8 @@ def _alike(thumbnails: NDArray[np.int16]) -> Iterator[tuple[int, int]]:
                 yield place, int(other)
 
 
-def _of_file(path: Path) -> Fingerprint | None:
+def fingerprint_file(path: Path) -> Fingerprint | None:
+    """Of a photo or a scan."""
     with suppress(UserError, OSError):
         status = path.stat()
         return _remembered(path.resolve(), status.st_mtime_ns, status.st_size)
@@ -96,4 +99,12 @@ def _of_file(path: Path) -> Fingerprint | None:
 @lru_cache(maxsize=2**17)
 def _remembered(path: Path, *_version: int) -> Fingerprint | None:
     """A run asks once for each of its data sets."""
-    return fingerprint(read_photo(path))
+    return _of_scan(path) if is_scan(path) else fingerprint(read_photo(path))
+
+
+def _of_scan(path: Path) -> Fingerprint:
+    """Of its first channel, in whatever order and type that is stored."""
+    digest = hashlib.sha256()
+    for plane in ScanFile(path).values()[0]:
+        digest.update(np.ascontiguousarray(plane, np.float32).data)
+    return Fingerprint(digest.hexdigest()[:16], None)

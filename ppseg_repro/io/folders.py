@@ -12,6 +12,7 @@ IMAGE_SUFFIXES = (
     *(".ppm", ".pgm", ".pbm", ".ppm.gz"),
     *(".heic", ".heif"),  # Not readable: listed to be refused by name, not passed over.
 )
+SCAN_SUFFIXES = (".nii", ".nii.gz")
 EXTRA_PICTURES = ("mask", "overlay", "cutout")
 """The subfolders that `predict` writes beside its maps."""
 LEGEND = "_legend"
@@ -63,6 +64,17 @@ def list_files(
 def every_file(folder: Path) -> list[Path]:
     """All that `list_files` chooses from, sorted."""
     return sorted(_candidates(folder, set())[1])
+
+
+def is_scan(path: str | Path) -> bool:
+    """Whether this is a NIfTI file's name."""
+    return str(path).lower().endswith(SCAN_SUFFIXES)
+
+
+def holds_scans(folder: str | Path) -> bool:
+    """Whether a folder has more NIfTI files than images."""
+    names = [path.name.lower() for path in every_file(Path(folder))]
+    return sum(map(is_scan, names)) > sum(name.endswith(IMAGE_SUFFIXES) for name in names)
 
 
 def list_photos(image_path: Path, save_dir: Path) -> Files:

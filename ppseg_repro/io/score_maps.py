@@ -54,11 +54,14 @@ def check_score_map(scores: ArrayLike, name: str | Path) -> NDArray[np.floating]
     return as_probabilities(check_stored_map(scores, name))
 
 
-def check_stored_map(scores: ArrayLike, name: str | Path) -> NDArray[Any]:
+def check_stored_map(scores: ArrayLike, name: str | Path, axes: int = 2) -> NDArray[Any]:
     """As `check_score_map`, but 8- and 16-bit levels stay integers, which count faster."""
     scores = np.asarray(scores)
-    if scores.ndim != 2 or scores.size == 0 or scores.dtype.kind not in "buif":
-        raise UserError(f"{name} holds {scores.dtype} of shape {scores.shape}, not H×W scores.")
+    if scores.ndim != axes or scores.size == 0 or scores.dtype.kind not in "buif":
+        wanted = "D×" * (axes - 2) + "H×W"
+        raise UserError(
+            f"{name} holds {scores.dtype} of shape {scores.shape}, not {wanted} scores."
+        )
     if scores.dtype in (np.uint8, np.uint16):
         return scores
     if scores.dtype == bool:
@@ -94,11 +97,11 @@ def check_same_size(
     transposed_fix: str = "",
     resized_fix: str = "",
 ) -> None:
-    """Refuse two (height, width) shapes that differ. The fixes name a command's flags."""
-    (a_height, a_width), (b_height, b_width) = a_shape, b_shape
-    if (a_height, a_width) == (b_height, b_width):
+    """Refuse two shapes that differ. The fixes name a command's flags."""
+    if tuple(a_shape) == tuple(b_shape):
         return
-    sizes = f"{a_name} is {a_width}×{a_height} pixels, but {b_name} is {b_width}×{b_height}"
-    if (a_height, a_width) == (b_width, b_height):
+    a_size, b_size = ("×".join(map(str, shape[::-1])) for shape in (a_shape, b_shape))
+    sizes = f"{a_name} is {a_size} pixels, but {b_name} is {b_size}"
+    if sorted(a_shape) == sorted(b_shape):
         raise UserError(f"{sizes}: one is transposed or rotated. {transposed_fix}".strip())
     raise UserError(f"{sizes}. {resized_fix or 'They must have the same size.'}")

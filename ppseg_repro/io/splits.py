@@ -1,11 +1,13 @@
-"""Holds photos out for validation: always the same ones, and none that training also sees."""
+"""Holds images out, to validate or as a fold: always the same, and none that training sees."""
 
 import hashlib
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.fingerprints import copies, fingerprint_files
@@ -23,6 +25,9 @@ _USUAL_SUBJECTS = re.compile(
     re.IGNORECASE,
 )
 
+_NNUNET_SEED = 12345
+
+NameSubjects = Callable[[Sequence[Sample], str], list[str]]
 Link = tuple[int, int]
 """The places of two samples that must stay on one side."""
 
@@ -46,7 +51,12 @@ def shuffled_by_name(samples: Iterable[Sample]) -> list[Sample]:
     return sorted(samples, key=digest)
 
 
-def hold_out(samples: Sequence[Sample], share: float, group_by: str = UNGROUPED) -> Split:
+def hold_out(
+    samples: Sequence[Sample],
+    share: float,
+    group_by: str = UNGROUPED,
+    name_subjects: NameSubjects | None = None,
+) -> Split:
     """Give validation `share` of the groups, and at least one. Equal files are always one group.
 
     Args:
@@ -54,29 +64,58 @@ def hold_out(samples: Sequence[Sample], share: float, group_by: str = UNGROUPED)
         share: Between 0 and 1.
         group_by: `none`; or, to keep re-saved copies and each subject's photos together too,
             `auto` or a pattern. See `subjects_of`.
+        name_subjects: Stands in for `subjects_of`.
     """
     if not isinstance(share, int | float) or not 0 < share < 1:
         raise UserError(f"`val_share` is {share!r}; it must lie between 0 and 1.")
-    links, note = list(_equal_files(samples)), ""
-    if group_by != UNGROUPED:
-        links += copies(fingerprint_files([sample.image for sample in samples]), resaved=True)
-        subjects = subjects_of(samples, group_by)
-        if len(set(subjects)) == 1 < len(samples) and group_by == AUTOMATIC:
-            note = f"All seem to be of {subjects[0]}, so validation says little of other subjects."
-        elif len(set(subjects)) < len(subjects):
-            links += _linked(subjects)
-            example = Counter(subjects).most_common(1)[0][0]
-            note = f"Each of {len(set(subjects))} subjects, such as {example}, stays on one side."
-    leaders = [samples[place] for place in _leaders(len(samples), links)]
+    leaders, note = _groups(samples, group_by, name_subjects)
     groups = shuffled_by_name(set(leaders))
     held = set(groups[: max(1, round(share * len(groups)))])
     if len(held) == len(groups):
         raise UserError(
             f"{samples[0].image.parent} has too few different photos or subjects to hold some out."
         )
-    sides = [leader in held for leader in leaders]
-    train = [sample for sample, side in zip(samples, sides, strict=True) if not side]
-    return Split(train, [sample for sample, side in zip(samples, sides, strict=True) if side], note)
+    return _parted(samples, [leader in held for leader in leaders], note)
+
+
+def split_off_fold(
+    samples: Sequence[Sample],
+    fold: int,
+    folds: int,
+    group_by: str,
+    name_subjects: NameSubjects | None = None,
+) -> Split:
+    """One of `folds` parts of the groups, as `val`. Without groups these are nnU-Net's folds."""
+    samples = sorted(samples, key=lambda each: unicodedata.normalize("NFC", each.name))
+    leaders, note = _groups(samples, group_by, name_subjects)
+    groups = list(dict.fromkeys(leaders))
+    if len(groups) < folds:
+        raise UserError(f"{len(groups)} different images or subjects cannot fill {folds} folds.")
+    order = np.random.RandomState(_NNUNET_SEED).permutation(len(groups))
+    held = {groups[place] for place in np.array_split(order, folds)[fold]}
+    return _parted(samples, [leader in held for leader in leaders], note)
+
+
+def _parted(samples: Sequence[Sample], held: Sequence[bool], note: str) -> Split:
+    train = [sample for sample, side in zip(samples, held, strict=True) if not side]
+    return Split(train, [sample for sample, side in zip(samples, held, strict=True) if side], note)
+
+
+def _groups(
+    samples: Sequence[Sample], group_by: str, name_subjects: NameSubjects | None
+) -> tuple[list[Sample], str]:
+    """The first of each sample's group, and a note of what is kept together."""
+    links, note = list(_equal_files(samples)), ""
+    if group_by != UNGROUPED:
+        links += copies(fingerprint_files([sample.image for sample in samples]), resaved=True)
+        subjects = (name_subjects or subjects_of)(samples, group_by)
+        if len(set(subjects)) == 1 < len(samples) and group_by == AUTOMATIC:
+            note = f"All seem to be of {subjects[0]}, so validation says little of other subjects."
+        elif len(set(subjects)) < len(subjects):
+            links += _linked(subjects)
+            example = Counter(subjects).most_common(1)[0][0]
+            note = f"Each of {len(set(subjects))} subjects, such as {example}, stays on one side."
+    return [samples[place] for place in _leaders(len(samples), links)], note
 
 
 def subjects_of(samples: Sequence[Sample], group_by: str) -> list[str]:

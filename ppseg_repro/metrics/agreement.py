@@ -56,7 +56,7 @@ class OrientationCheck:
     def look_at(self, name: str, prediction: Array, truth: Truth) -> None:
         """Note how one H×W map fits its truth. Threads may call this at once."""
         is_settled = self.invert is False and self.transpose is False
-        if not is_settled and prediction.size >= _FEWEST_PIXELS:
+        if not is_settled and prediction.ndim == 2 and prediction.size >= _FEWEST_PIXELS:
             self.agreements[self.file_names.get(name, name)] = _measure(prediction, truth)
 
     def conclude(self) -> None:

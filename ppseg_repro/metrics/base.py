@@ -22,6 +22,13 @@ class Truth(NamedTuple):
     """H×W booleans: the field of view, where the set has one."""
     group: str | None = None
     """The test group, where the set has them."""
+    spacing: Sequence[float] | None = None
+    """Only a volume has one: its voxels' size in millimetres. Its arrays are D×H×W."""
+
+    @property
+    def axes(self) -> int:
+        """2 for a photo and 3 for a volume."""
+        return 2 if self.spacing is None else len(self.spacing)
 
 
 class Curve(NamedTuple):

@@ -89,11 +89,11 @@ class MaskScorer(PixelScorer[Measurement]):
 
     def measure(self, name: str, prediction: NDArray[Any], truth: Truth) -> Measurement:
         """The counting of `add`, which threads may do at once."""
-        prediction = np.asarray(prediction)
-        if prediction.ndim == 3 and len(prediction) <= 2:
+        prediction, axes = np.asarray(prediction), truth.axes
+        if prediction.ndim == axes + 1 and len(prediction) <= 2:
             prediction = prediction[-1]
         what = f"The prediction for {name}"
-        if prediction.ndim == 3:
+        if prediction.ndim == axes + 1:
             check_same_size(prediction.shape[1:], truth.label.shape, what, "its truth")
             if not np.isfinite(prediction).all():
                 raise UserError(f"{what} holds NaN or infinite values. Did the model diverge?")
@@ -102,7 +102,7 @@ class MaskScorer(PixelScorer[Measurement]):
             check_same_size(prediction.shape, truth.label.shape, what, "its truth")
             indices = _checked_labels(prediction, self.num_classes, what)
             return self._measure_classes(name, indices, truth, self.num_classes)
-        stored = check_stored_map(prediction, what)
+        stored = check_stored_map(prediction, what, axes)
         check_same_size(stored.shape, truth.label.shape, what, "its truth")
         measurement = _measure_foreground(name, stored, truth, self.threshold)
         self.check.look_at(name, stored, truth)
@@ -175,11 +175,11 @@ class MaskScorer(PixelScorer[Measurement]):
         """The image's F1."""
         return float(_image_scores(measurement.counts[:1])["f1"][0])
 
-    def scored_mask(self, prediction: NDArray[Any]) -> NDArray[Any]:
+    def scored_mask(self, prediction: NDArray[Any], axes: int = 2) -> NDArray[Any]:
         """H×W booleans at the threshold, or class indices."""
-        if prediction.ndim == 3 and len(prediction) > 2:
+        if prediction.ndim > axes and len(prediction) > 2:
             return prediction.argmax(axis=0).astype(np.uint8)
-        foreground = prediction.reshape(-1, *prediction.shape[-2:])[-1]
+        foreground = prediction.reshape(-1, *prediction.shape[-axes:])[-1]
         return prediction if (self.num_classes or 2) > 2 else cut(foreground, self.threshold)
 
     def _measure_classes(
@@ -204,6 +204,7 @@ class MaskScorer(PixelScorer[Measurement]):
     ) -> NDArray[np.float64]:
         """Pixels that are ignored or out of view belong to neither mask."""
         scores = np.full((len(classes), len(self.shape_keys)), np.nan)
+        spacing = self.spacing if truth.spacing is None else truth.spacing
         scored = truth.label != IGNORE_INDEX
         if truth.region is not None:
             scored &= truth.region.astype(bool, copy=False)
@@ -211,7 +212,7 @@ class MaskScorer(PixelScorer[Measurement]):
             if index and self.shape_keys:
                 masks = (indices == index) & scored, (truth.label == index) & scored
                 if "hd95" in self.shape_keys:
-                    scores[row, :2] = surface_scores(*masks, self.spacing, self.tolerance)
+                    scores[row, :2] = surface_scores(*masks, spacing, self.tolerance)
                 if "cldice" in self.shape_keys:
                     scores[row, -1] = cl_dice(*masks)
         return scores

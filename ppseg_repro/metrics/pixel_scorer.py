@@ -39,7 +39,7 @@ class PixelScorer(Generic[M]):
         """One image's score, by which the worst cases are found."""
         raise NotImplementedError
 
-    def scored_mask(self, prediction: Array) -> Array:
+    def scored_mask(self, prediction: Array, axes: int = 2) -> Array:
         """The H×W booleans or class indices that a picture of the errors shows."""
         raise NotImplementedError
 

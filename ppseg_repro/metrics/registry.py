@@ -12,6 +12,7 @@ SCORERS = {
     "MaskScorer": "ppseg_repro.metrics.masks",
     "RegionScorer": "ppseg_repro.metrics.regions",
     "SaliencyScorer": "ppseg_repro.metrics.saliency",
+    "VolumeScorer": "ppseg_repro.metrics.volumes",
 }
 """Each bundled scorer's module, imported only when it is asked for."""
 _REGISTERED: dict[str, type] = {}

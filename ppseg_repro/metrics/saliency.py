@@ -118,7 +118,7 @@ class SaliencyScorer(PixelScorer[Measurement]):
         """The image's S-measure."""
         return float(_mean_scores_in(measurement.counts)["s_measure"])
 
-    def scored_mask(self, prediction: NDArray[Any]) -> NDArray[Any]:
+    def scored_mask(self, prediction: NDArray[Any], axes: int = 2) -> NDArray[Any]:
         """Where the stretched map is above one half."""
         return salient_pixels(prediction)
 

@@ -10,6 +10,7 @@ from ppseg_repro.models.pyramid_net import PyramidNet
 from ppseg_repro.models.sd_unet import SDUNet
 from ppseg_repro.models.u2net import SalientU2Net, SalientU2NetP
 from ppseg_repro.models.unetpp import NestedUNet
+from ppseg_repro.models.vnet import PlainVNet, V2Net
 
 __all__ = [
     "CBAM",
@@ -20,8 +21,10 @@ __all__ = [
     "DINOv2",
     "DropBlock",
     "NestedUNet",
+    "PlainVNet",
     "PyramidNet",
     "SDUNet",
     "SalientU2Net",
     "SalientU2NetP",
+    "V2Net",
 ]

@@ -21,6 +21,8 @@ class Network(nn.Layer):
 
     output_names: Sequence[str] = ("prediction",)
     """What each output is, in eval mode."""
+    axes = 2
+    """3 for a network of N x C x D x H x W volumes."""
 
     def loss_computation(
         self, logits_list: Sequence[Tensor], losses: Mapping[str, Any], data: Mapping[str, Any]

@@ -1,4 +1,4 @@
-"""Small layers that the networks share. All work on N x C x H x W tensors."""
+"""Small layers that the networks share. They take N x C x H x W tensors, and some volumes too."""
 
 from collections.abc import Callable, Sequence
 
@@ -33,6 +33,7 @@ class ConvUnit(nn.Layer):
         )
         self.norm = nn.BatchNorm2D(out_channels) if batch_norm else None
         self.regulariser = None if regulariser is None else regulariser()
+        self.prelu: nn.Layer | None = None
 
     def forward(self, *maps: Tensor) -> Tensor:
         x = self.conv(maps[0] if len(maps) == 1 else paddle.concat(list(maps), axis=1))
@@ -40,7 +41,7 @@ class ConvUnit(nn.Layer):
             x = self.norm(x)
         if self.regulariser is not None:
             x = self.regulariser(x)
-        return F.relu(x)
+        return F.relu(x) if self.prelu is None else self.prelu(x)
 
 
 class DoubleConv(nn.Layer):
@@ -84,7 +85,7 @@ class Crop(nn.Layer):
     def forward(self, x: Tensor, size: Sequence[int]) -> Tensor:
         if _has_size(x, size):
             return x
-        return paddle.slice(x, axes=[2, 3], starts=[0, 0], ends=size)
+        return paddle.slice(x, axes=list(range(2, x.ndim)), starts=[0] * len(size), ends=size)
 
 
 class Upsample(nn.Layer):
@@ -108,7 +109,9 @@ class Upsample(nn.Layer):
 
 
 def size_of(x: Tensor) -> list[int]:
-    """Height and width: plain numbers when run, which no GPU is asked for; symbols in an export."""
+    """The map's sides: plain numbers when run, which no GPU is asked for; symbols in an export."""
+    if x.ndim == 5:
+        return [x.shape[2], x.shape[3], x.shape[4]]
     return [x.shape[2], x.shape[3]]
 
 

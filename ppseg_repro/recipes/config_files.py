@@ -9,14 +9,16 @@ from typing import Any
 
 from paddleseg.cvlibs import manager
 
+from ppseg_repro.data.scans import own_scans
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.classes import Classes
 from ppseg_repro.io.yaml_files import MAX_DEPTH, parse_yaml, read_yaml, refuse_unknown
 from ppseg_repro.paths import CONFIGS
 from ppseg_repro.recipes.builder import UnknownSetting, check_components
 from ppseg_repro.weights.record import Settings
 
 DATASET_KEYS = ("train_dataset", "val_dataset", "test_dataset")
-OWN_TYPES = ("FolderDataset", "ListDataset", "Dataset")
+OWN_TYPES = ("FolderDataset", "ListDataset", "Dataset", "ScanFolder")
 SCALINGS = ("Normalize", "DivideByMax")
 """The transforms that set a photo's values."""
 ALLOWANCES = ("shared_photos", "shrinking", "other_size")
@@ -24,7 +26,7 @@ ALLOWANCES = ("shared_photos", "shrinking", "other_size")
 _MOST_BASES = 64
 _LOWEST = {"batch_size": 1, "iters": 1, "save_interval": 1, "seed": 0}
 _COMPONENTS = (*DATASET_KEYS, "model", "metric", "optimizer", "lr_scheduler")
-_SECTIONS = (*_COMPONENTS, "loss", "test_config", "own_data")
+_SECTIONS = (*_COMPONENTS, "loss", "test_config", "own_data", "cross_validation")
 _INHERITED = "_inherited_"
 
 
@@ -69,7 +71,8 @@ def test_time_transforms(settings: Settings, split: str | None = None) -> list[S
     keys = [f"{each}_dataset" for each in (split, "val", "test") if f"{each}_dataset" in settings]
     listed = (settings[key]["transforms"] for key in keys if settings[key].get("transforms"))
     trained = settings.get("train_dataset", {}).get("transforms") or []
-    return next(listed, [each for each in trained if each["type"] in SCALINGS]) if keys else None
+    scalings = [each for each in trained if each["type"] in SCALINGS]
+    return next(listed, scalings) if keys or "cross_validation" in settings else None
 
 
 def allowances(settings: Settings) -> list[str]:
@@ -159,6 +162,14 @@ def _use_own_data(settings: Settings) -> None:
     task = original.get("task", getattr(replaced, "TASK", "masks"))
     is_listed = any(key.endswith("_path") for key in own)
     source = {"type": "ListDataset" if is_listed else "FolderDataset", "task": task} | own
+    if getattr(replaced, "AXES", 2) == 3:
+        own = own_scans(own)
+        source = {"type": "ScanFolder"} | own
+        sizes = {
+            "in_channels": own["modalities"],
+            "num_classes": Classes.parse(own["classes"]).names,
+        }
+        settings.get("model", {}).update({key: len(each) for key, each in sizes.items()})
     for mode in _own_splits(own):
         transforms = (train if mode == "train" else val).get("transforms", [])
         settings[f"{mode}_dataset"] = {**source, "mode": mode, "transforms": transforms}

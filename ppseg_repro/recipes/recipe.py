@@ -9,6 +9,7 @@ import paddle
 from paddleseg.cvlibs import manager
 
 from ppseg_repro.data.own import OwnPhotos
+from ppseg_repro.data.scans import ScanFolder
 from ppseg_repro.data.test_time import Augmentation, Preprocessing
 from ppseg_repro.errors import UserError, explained
 from ppseg_repro.io.classes import Classes
@@ -23,6 +24,7 @@ from ppseg_repro.recipes.config_files import (
     load_settings,
     test_time_transforms,
 )
+from ppseg_repro.recipes.folds import CrossValidation
 from ppseg_repro.weights.checkpoints import CONFIG, MODEL
 from ppseg_repro.weights.record import Settings, TrainingData
 from ppseg_repro.weights.sources import locate
@@ -50,6 +52,10 @@ class Recipe:
         self.augmentation = construct(Augmentation, test_config) if augments else Augmentation()
         self.matches_scale = not own_scale and 1 in self.augmentation.scales
         """Whether photos are brought to the scale of training. Scales without 1 set their own."""
+        folds = self.settings.get("cross_validation")
+        self.folds: CrossValidation | None = (
+            None if folds is None else construct(CrossValidation, folds)
+        )
         self.trained_on: TrainingData | None = None
         """Of the weights in use. Own data is then split and read as it was for them."""
 
@@ -61,7 +67,7 @@ class Recipe:
 
     def has(self, split: str) -> bool:
         """Whether the config has a "train", "val" or "test" set."""
-        return f"{split}_dataset" in self.settings
+        return f"{'train' if self.folds else split}_dataset" in self.settings
 
     def allows(self, name: str) -> bool:
         """Whether the config's `allow` lets this pass."""
@@ -132,10 +138,9 @@ class Recipe:
 
     def dataset(self, split: str) -> Any:
         """The config's "train", "val" or "test" data set."""
-        section, earlier = {"mode": split, **self.require(f"{split}_dataset")}, self.trained_on
-        if earlier and earlier.group_by and section["type"] == "FolderDataset":
-            section.setdefault("group_by", earlier.group_by)
-        dataset = self._builder.build_component(section)
+        dataset, earlier = self._build_dataset(split), self.trained_on
+        if isinstance(dataset, ScanFolder) and earlier and earlier.scans:
+            dataset.plan = earlier.scans
         if isinstance(dataset, OwnPhotos):
             dataset.raise_white_level(self.white_level or (earlier or TrainingData()).white_level)
         if dataset.num_classes != self.num_classes:
@@ -150,6 +155,21 @@ class Recipe:
                 f"{self.path}: {type(dataset).__name__} cannot be scored. "
                 "Read its files with ListDataset or FolderDataset."
             )
+        return dataset
+
+    def _build_dataset(self, split: str) -> Any:
+        section = {"mode": split, **self.require(f"{'train' if self.folds else split}_dataset")}
+        if self.trained_on and self.trained_on.group_by and section["type"] == "FolderDataset":
+            section.setdefault("group_by", self.trained_on.group_by)
+        if not self.folds:
+            return self._builder.build_component(section)
+        if split != "train":
+            section |= {
+                "mode": split,
+                "transforms": test_time_transforms(self.settings, split) or [],
+            }
+        dataset = self._builder.build_component(self.folds.pooled_section(section))
+        self.folds.restrict(dataset, section, section["mode"])
         return dataset
 
     def preprocessing(self, split: str | None = None) -> Preprocessing:

@@ -10,8 +10,10 @@ from PIL import Image, ImageDraw, ImageOps, PngImagePlugin
 
 from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.images import write_image
+from ppseg_repro.io.scans import Scan
 from ppseg_repro.reports.fonts import lettering
 from ppseg_repro.reports.pictures import class_colours, legend
+from ppseg_repro.reports.slices import GAP, Slices
 
 _SIDE, _CAPTION, _GAP, _COLUMNS = 220, 20, 6, 6
 _OPACITY = 0.55
@@ -34,6 +36,16 @@ def labelled_thumbnail(photo: NDArray[np.uint8], label: NDArray[Any]) -> Image.I
     mask = Image.fromarray((cover * np.float32(255 * _OPACITY)).astype(np.uint8))
     painted = Image.composite(paint, Image.fromarray(photo), mask)
     return ImageOps.contain(painted, (_SIDE, _SIDE), Image.Resampling.BOX)
+
+
+def outlined_thumbnail(scan: Scan, label: NDArray[Any]) -> Image.Image:
+    """Three slices of a scan's first channel under its labels' outlines, in a square."""
+    strip = Slices(label != 0, scan.spacing, _SIDE // 2 - 2).outlined(scan.voxels[0], label)
+    cut = 2 * (_SIDE // 2 - 2 + GAP)
+    square = Image.new("RGB", (_SIDE, _SIDE))
+    square.paste(Image.fromarray(strip[:, :cut]))
+    square.paste(Image.fromarray(strip[:, cut:]), (0, _SIDE // 2))
+    return square
 
 
 def write_contact_sheet(path: Path, tiles: Sequence[Tile], class_names: Sequence[str]) -> None:

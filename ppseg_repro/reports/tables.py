@@ -88,9 +88,10 @@ def format_mask_scores(scores: Mapping[str, Any]) -> str:
     """A `MaskScorer`'s scores: pooled, as a mean over images, and for each class."""
     keys = [key for key in ("f1", "iou", "accuracy", "ppv", "tpr", "tnr", "auc") if key in scores]
     shapes = [key for key in ("hd95", "surface_dice", "cldice") if f"image_mean_{key}" in scores]
+    keys = ["dice"] * ("image_mean_dice" in scores) + keys
     has_view = "whole_image" in scores
     rows = {
-        "pooled in view" if has_view else "pooled": scores,
+        "pooled in view" if has_view else "pooled": {**scores, "dice": math.nan},
         "mean over images": {key: scores[f"image_mean_{key}"] for key in keys + shapes},
         **({"pooled, whole image": scores["whole_image"]} if has_view else {}),
         **{

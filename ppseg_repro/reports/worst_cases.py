@@ -14,17 +14,27 @@ from ppseg_repro.io.classes import IGNORE_INDEX
 from ppseg_repro.metrics.base import Truth
 from ppseg_repro.metrics.pixel_scorer import PixelScorer
 from ppseg_repro.reports.fonts import lettering
+from ppseg_repro.reports.slices import Slices, outlines
 
 WORST_FOLDER = "worst"
 
-_BACKGROUND, _MISSED, _FALSE_ALARM, _RIGHT, _WRONG_CLASS, _UNSCORED = range(6)
+_BACKGROUND, _MISSED, _FALSE_ALARM, _RIGHT, _WRONG_CLASS, _UNSCORED, _OUTLINE = range(7)
 # Okabe and Ito's colours, which stay apart for the colour-blind.
-_COLOURS = [(0, 0, 0), (86, 180, 233), (213, 94, 0), (255, 255, 255), (240, 228, 66), (60, 60, 60)]
+_COLOURS = [
+    (0, 0, 0),
+    (86, 180, 233),
+    (213, 94, 0),
+    (255, 255, 255),
+    (240, 228, 66),
+    (60, 60, 60),
+    (0, 158, 115),
+]
 _LEGEND = {
     _RIGHT: "right",
     _MISSED: "missed",
     _FALSE_ALARM: "false alarm",
     _WRONG_CLASS: "wrong class",
+    _OUTLINE: "true outline",
 }
 _LEGEND_SIZE = (480, 48)
 _NAME_BYTES = 200
@@ -55,7 +65,7 @@ class WorstCases:
         for rank, (quality, name, prediction, truth) in enumerate(self._kept, 1):
             short = name.replace("/", "_").encode(errors="replace")[:_NAME_BYTES]
             path = folder / WORST_FOLDER / f"{rank:02}_{short.decode(errors='ignore')}.png"
-            mask = self._scorer.scored_mask(np.asarray(prediction))
+            mask = self._scorer.scored_mask(np.asarray(prediction), truth.axes)
             caption = f"{self._scorer.worst_by} {quality:.3f}{self._commonest_error(mask, truth)}"
             draw_errors(path, mask, truth, caption)
 
@@ -75,17 +85,27 @@ def is_error_picture(path: Path) -> bool:
 
 
 def draw_errors(path: Path, predicted: NDArray[Any], truth: Truth, caption: str) -> None:
-    """Colour each pixel of a predicted mask or label map by its outcome, above a legend."""
+    """Colour each pixel of a predicted mask or label map by its outcome, above a legend.
+
+    Of a volume it shows three slices where most is wrong, with the truth's outlines.
+    """
+    is_volume = truth.spacing is not None
+    if truth.spacing is not None:
+        wrong = (predicted != truth.label) & (truth.label != IGNORE_INDEX)
+        slices = Slices(wrong if wrong.any() else truth.label != 0, truth.spacing)
+        predicted, truth = slices.of(predicted), Truth(slices.of(truth.label))
     outcomes = (predicted != 0) * np.uint8(_FALSE_ALARM) + (truth.label != 0)
     outcomes[(outcomes == _RIGHT) & (predicted != truth.label)] = _WRONG_CLASS
     outcomes[truth.label == IGNORE_INDEX] = _UNSCORED
     if truth.region is not None:
         outcomes[~truth.region] = _UNSCORED
+    if is_volume:
+        outcomes[outlines(truth.label)] = _OUTLINE
     height, width = outcomes.shape
     picture = Image.new("P", (max(width, _LEGEND_SIZE[0]), height + _LEGEND_SIZE[1]), _UNSCORED)
     picture.putpalette(np.array(_COLOURS, np.uint8).tobytes())
     picture.paste(Image.frombytes("P", (width, height), outcomes.tobytes()))
-    shown = [kind for kind in _LEGEND if kind != _WRONG_CLASS or (outcomes == kind).any()]
+    shown = [kind for kind in _LEGEND if kind < _WRONG_CLASS or (outcomes == kind).any()]
     _draw_legend(picture, height + 14, shown, caption)
     with atomic_path(path) as temporary:
         picture.save(temporary, compress_level=1)

@@ -36,6 +36,8 @@ from ppseg_repro.reports.worst_cases import WORST_FOLDER
 from ppseg_repro.scoring.output import Output
 from ppseg_repro.scoring.run import Example
 
+SUBSET_FIX = "To score only the images that have a prediction, pass --subset."
+
 
 class Case(NamedTuple):
     """The files of one scored image."""
@@ -70,9 +72,8 @@ def find_cases(pred: Path, gt: Path, fov: Path | None, subset: bool) -> list[Cas
     """A case for each prediction. Truth without a prediction is refused, unless `subset`."""
     others = [gt, fov] if fov else [gt]
     predictions = list_files(pred, SCORE_MAP_SUFFIXES, others)
-    fix = "To score only the images that have a prediction, pass --subset."
     labels = list_labels(gt, [pred, *others[1:]])
-    truths = match_files(predictions, labels, allow_extra=subset, extra_fix=fix)
+    truths = match_files(predictions, labels, allow_extra=subset, extra_fix=SUBSET_FIX)
     scored = {name: predictions[name] for name in truths}
     regions = (
         match_files(scored, list_files(fov, SCORE_MAP_SUFFIXES), allow_extra=True) if fov else {}

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.io import scan_labels
 from ppseg_repro.io.annotations import is_annotation
-from ppseg_repro.io.fingerprints import Fingerprint, copies, fingerprint
-from ppseg_repro.io.folders import some_of
+from ppseg_repro.io.classes import Classes, Declaration
+from ppseg_repro.io.fingerprints import Fingerprint, copies, fingerprint, fingerprint_file
+from ppseg_repro.io.folders import is_scan, some_of
 from ppseg_repro.io.images import (
     QUARTER_TURNS,
     UPRIGHT,
@@ -24,6 +27,7 @@ from ppseg_repro.io.pairing import image_key
 from ppseg_repro.io.photos import Photo, as_bytes, check_white_level
 from ppseg_repro.io.planes import ARRAY_SUFFIXES
 from ppseg_repro.io.samples import Sample, check_label_size, list_photos_and_labels, pair_samples
+from ppseg_repro.io.scans import Scan, ScanFile, check_same_grid, read_scan
 from ppseg_repro.log import with_progress
 
 _INVERTED_BORDER = 0.9
@@ -41,7 +45,7 @@ class Split(NamedTuple):
     name: str
     samples: list[Sample]
     class_names: Sequence[str]
-    read_photo: Callable[[Sample], Photo]
+    read_photo: Callable[[Sample], Photo | Scan]
     read_label: Callable[[Sample], NDArray[Any]]
     may_repeat: bool = False
     """Whether the recipe asks for its photos to be trained on too."""
@@ -58,6 +62,7 @@ class Entry(NamedTuple):
     """For each class."""
     border_share: float
     fingerprint: Fingerprint | None
+    spacing: tuple[float, ...]
 
 
 @dataclass
@@ -107,6 +112,27 @@ def splits_of(
     return [Split(name, samples, names, *reads) for name, samples in named]
 
 
+def scan_splits(
+    folders: Sequence[tuple[str, str]],
+    classes: Declaration | None,
+    num_classes: int | None,
+    report: Report,
+) -> list[Split]:
+    """Folders of scans and of their labels, to be read as training would read them."""
+    images, labels = map(Path, folders[0])
+    meant = Classes.parse(scan_labels.settle_classes(labels, classes, num_classes))
+    modalities = scan_labels.settle_modalities(images, labels)
+    report.notes.append(f"The channels are read as {', '.join(modalities)}.")
+
+    def read_label(sample: Sample) -> NDArray[Any]:
+        label = ScanFile(sample.label)
+        check_same_grid(label, ScanFile(sample.image))
+        return scan_labels.class_indices(label, meant)
+
+    reads = (lambda each: read_scan(each.image, len(modalities)), read_label)
+    return [Split(a, scan_labels.scan_samples(a, b), meant.names, *reads) for a, b in folders]
+
+
 def check_splits(splits: Sequence[Split], report: Report) -> None:
     """Read every sample, and add what is found to `report`."""
     report.splits = splits
@@ -125,8 +151,10 @@ def check_splits(splits: Sequence[Split], report: Report) -> None:
 
 def _inspect(split: Split, sample: Sample) -> Entry:
     photo, label = split.read_photo(sample), split.read_label(sample)
-    check_label_size(sample, label.shape, photo.shape[:2])
-    border = np.concatenate([label[0], label[-1], label[:, 0], label[:, -1]])
+    if not isinstance(photo, Scan):
+        check_label_size(sample, label.shape, photo.shape[:2])
+    faces = (label.take([0, -1], axis).ravel() for axis in range(label.ndim))
+    border = np.concatenate(list(faces))
     return Entry(
         split,
         sample,
@@ -134,14 +162,18 @@ def _inspect(split: Split, sample: Sample) -> Entry:
         _describe_values(sample, label),
         pixels_per_class(label, len(split.class_names)),
         pixels_per_class(border, len(split.class_names))[1] / border.size,
-        fingerprint(as_bytes(photo)),
+        fingerprint_file(sample.image) if isinstance(photo, Scan) else fingerprint(as_bytes(photo)),
+        photo.spacing if isinstance(photo, Scan) else (),
     )
 
 
 def _describe_values(sample: Sample, label: NDArray[Any]) -> str:
     if sample.label.suffix.lower() == ".mat":
         return "MATLAB data"
-    values = values_in(sample.label) or np.unique(label).tolist()
+    stored = (
+        scan_labels.values_of(sample.label) if is_scan(sample.label) else values_in(sample.label)
+    )
+    values = stored or np.unique(label).tolist()
     return "many" if len(values) > 6 else "/".join(map(str, values))
 
 
@@ -165,7 +197,8 @@ def _check_labels(split: Split, entries: list[Entry], report: Report) -> None:
 
 def _may_be_turned(sample: Sample) -> bool:
     """Whether a label drawn on the photo as it is stored would have the right size too."""
-    turn = exif_orientation(sample.image) if sample.image.is_file() else UPRIGHT
+    is_photo = sample.image.is_file() and not is_scan(sample.image)
+    turn = exif_orientation(sample.image) if is_photo else UPRIGHT
     if turn == UPRIGHT:
         return False
     if is_annotation(sample.label):  # Their tools show the photo upright.

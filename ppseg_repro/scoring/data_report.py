@@ -1,6 +1,7 @@
 """What `check_data` prints and saves."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,13 @@ from ppseg_repro.io.folders import some_of
 from ppseg_repro.io.ownership import holding, recognises, refuse_foreign, refuse_saving_among
 from ppseg_repro.io.photos import as_bytes
 from ppseg_repro.io.samples import files_of
-from ppseg_repro.reports.contact_sheet import Tile, labelled_thumbnail, write_contact_sheet
+from ppseg_repro.io.scans import Scan
+from ppseg_repro.reports.contact_sheet import (
+    Tile,
+    labelled_thumbnail,
+    outlined_thumbnail,
+    write_contact_sheet,
+)
 from ppseg_repro.scoring.data_check import Report, Split
 
 _TILES = 36
@@ -47,12 +54,19 @@ def _describe(split: Split, report: Report) -> str:
         return heading
     pixels = np.sum([entry.pixels for entry in entries], axis=0)
     shares = zip(split.class_names, pixels / max(np.sum(pixels), 1), strict=True)
+    spacings = _tally([_sides(entry.spacing) for entry in entries])
     return (
         f"{heading}\n"
-        f"  sizes         {_tally([f'{entry.size[1]}×{entry.size[0]}' for entry in entries])}\n"
-        f"  label values  {_tally([entry.values for entry in entries])}\n"
+        f"  sizes         {_tally([_sides(entry.size) for entry in entries])}\n"
+        + f"  spacings, mm  {spacings}\n"
+        * bool(entries[0].spacing)
+        + f"  label values  {_tally([entry.values for entry in entries])}\n"
         f"  classes       {', '.join(f'{name}: {share:.2%}' for name, share in shares)}"
     )
+
+
+def _sides(lengths: Sequence[float]) -> str:
+    return "×".join(f"{each:g}" for each in lengths[::-1])
 
 
 def _tally(kinds: list[str]) -> str:
@@ -68,7 +82,11 @@ def _tiles(report: Report) -> tuple[list[Tile], list[str]]:
     tiles, legend = [], []
     for number, (split, sample, *_) in enumerate(chosen, 1):
         flag = report.flags.get(sample, "")
-        picture = labelled_thumbnail(as_bytes(split.read_photo(sample)), split.read_label(sample))
+        image, label = split.read_photo(sample), split.read_label(sample)
+        if isinstance(image, Scan):
+            picture = outlined_thumbnail(image, label)
+        else:
+            picture = labelled_thumbnail(as_bytes(image), label)
         tiles.append(Tile(picture, f"#{number} {flag} {sample.name}", bool(flag)))
         legend.append(f"  #{number} {sample.image} {flag}".rstrip())
     return tiles, legend

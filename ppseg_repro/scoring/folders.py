@@ -6,6 +6,7 @@ from typing import Any
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.classes import Declaration
+from ppseg_repro.io.folders import holds_scans
 from ppseg_repro.io.labels import LabelReader
 from ppseg_repro.log import note
 from ppseg_repro.metrics.agreement import OrientationCheck
@@ -23,6 +24,7 @@ from ppseg_repro.scoring.cases import (
 )
 from ppseg_repro.scoring.output import Output
 from ppseg_repro.scoring.run import Example, score
+from ppseg_repro.scoring.scans import score_scans
 
 
 def score_masks(
@@ -39,7 +41,7 @@ def score_masks(
     workers: int | None = None,
     **shape_settings: Any,
 ) -> Result:
-    """F1, IoU, AUC and more, of a folder of masks or probability maps.
+    """F1, IoU, AUC and more, of a folder of masks, probability maps or NIfTI volumes.
 
     Args:
         pred: A folder, a file or a pattern.
@@ -54,7 +56,17 @@ def score_masks(
         workers: Threads. By default, one a core.
         **shape_settings: `distances`, `spacing`, `tolerance` and `cldice`, as in `MaskScorer`.
     """
-    labels, maps = LabelReader("masks", num_classes, classes, ignore_255), maps or Maps()
+    maps = maps or Maps()
+    if holds_scans(gt):
+        if fov or ignore_255:
+            raise UserError(
+                "--fov and --ignore_255 are for photos. In --classes, `ignore` names values."
+            )
+        settings = shape_settings | {"threshold": threshold}
+        return score_scans(
+            Path(pred), Path(gt), output, maps, classes, num_classes, workers, **settings
+        )
+    labels = LabelReader("masks", num_classes, classes, ignore_255)
     if labels.num_classes > 2 and (maps.invert or threshold != 0.5):
         raise UserError("--invert and --threshold apply to two classes only.")
     cases = find_cases(Path(pred), Path(gt), Path(fov) if fov else None, maps.subset)

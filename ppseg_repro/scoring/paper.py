@@ -23,6 +23,7 @@ _USUAL_SCORES = {
     "EdgeScorer": ("ods", "ois", "ap"),
     "RegionScorer": ("covering_ods", "pri_ods", "vi_ods"),
     "MaskScorer": ("f1", "iou"),
+    "VolumeScorer": ("image_mean_dice", "image_mean_hd95"),
     "SaliencyScorer": ("max_f", "mae", "s_measure"),
 }
 

@@ -55,6 +55,8 @@ class Arm:
     """An arm whose held-out photos choose the threshold of this one's shipped weights."""
     series: str | None = None
     """Arms of one series are plotted as a line: their score against their training photos."""
+    all_folds: bool = False
+    """Whether every fold of the config's `cross_validation` is run, and all are pooled."""
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Study:
                 arm.label,
                 scorings=arm.scorings,
                 figures=arm.figures,
+                all_folds=arm.all_folds,
                 card=arm.card and arm.card | arm.full_card,
             )
             for name, arm in self.arms.items()
@@ -139,6 +142,8 @@ def _read_arm(name: str, content: Any, path: Path) -> Arm:
     refuse_unknown(
         [each.scoring for each in arm.figures], (TEST, *arm.scorings), f"a scoring of {name}"
     )
+    if arm.all_folds and arm.card:
+        raise UserError(f"{path}: {name} has a model for each fold, so it cannot have a card.")
     return replace(arm, label=arm.label or name)
 
 
@@ -174,7 +179,9 @@ def _checked(value: Any, kind: Any, key: str, path: Path) -> Any:
     if origin in (int, float, str) and type(value) in (int, float, str):
         with suppress(ValueError):
             return origin(str(value))
-    wanted = {list: "a list", dict: "'key: value' lines", str: "text"}.get(origin, "a number")
+    wanted = {list: "a list", dict: "'key: value' lines", str: "text", bool: "true or false"}.get(
+        origin, "a number"
+    )
     raise UserError(f"{path}: {key} needs {wanted} where it has {value!r}.")
 
 

@@ -1,7 +1,7 @@
 """Runs a study's arms and seeds: train, predict, score, record."""
 
 import subprocess
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,15 @@ from ppseg_repro import __version__
 from ppseg_repro.backend.device import Device
 from ppseg_repro.backend.internals import PADDLE_VERSION
 from ppseg_repro.errors import UserError
-from ppseg_repro.inference.evaluation import describe, score_model
+from ppseg_repro.inference.evaluation import describe, score_folds
 from ppseg_repro.inference.predictor import Predictor
+from ppseg_repro.inference.scan_files import scan_pictures
 from ppseg_repro.io.atomic import atomic_path
 from ppseg_repro.io.photos import as_bytes, as_photo
+from ppseg_repro.io.scans import Scan
 from ppseg_repro.log import log
 from ppseg_repro.recipes.config_files import find_config
+from ppseg_repro.recipes.folds import CrossValidation
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.reports.pictures import scores_picture, truth_picture
@@ -53,10 +56,28 @@ class StudyRunner:
         for arm, seed in pending:
             self._run_one(arm, seed)
 
-    def _recipe(self, name: str, seed: int, scoring: str = TEST) -> Recipe:
+    def _recipe(
+        self, name: str, seed: int, scoring: str = TEST, more: Sequence[str] = ()
+    ) -> Recipe:
         arm = self.study.arms[name]
-        opts = [*arm.opts, f"seed={seed}", *arm.scorings.get(scoring, [])]
+        opts = [*arm.opts, f"seed={seed}", *arm.scorings.get(scoring, []), *more]
         return Recipe(find_config(arm.config, self.study.folder), opts)
+
+    def _models(self, arm: str, seed: int, scoring: str = TEST) -> list[tuple[Recipe, Path]]:
+        """The recipe and the folder of a run's one model, or of each fold's."""
+        recipe, work = (
+            self._recipe(arm, seed, scoring),
+            self.study.run_folder(self.save_dir, arm, seed),
+        )
+        if not self.study.arms[arm].all_folds:
+            return [(recipe, work)]
+        return [
+            (
+                self._recipe(arm, seed, scoring, [f"cross_validation.fold={fold}"]),
+                work / f"fold_{fold}",
+            )
+            for fold in range((recipe.folds or CrossValidation()).folds)
+        ]
 
     def _is_recorded(self, arm: str, seed: int) -> bool:
         """Whether the run is recorded as the study now has it, with every scoring."""
@@ -70,7 +91,8 @@ class StudyRunner:
             )
         if record and not self._stale_scorings(arm, seed, record):
             return True
-        self._check_checkpoints(work, settings, is_recorded=bool(record and record["training"]))
+        for recipe, model in self._models(arm, seed):
+            self._check_checkpoints(model, recipe.settings, bool(record and record["training"]))
         return False
 
     def _stale_scorings(self, arm: str, seed: int, record: dict[str, Any]) -> list[str]:
@@ -113,17 +135,17 @@ class StudyRunner:
         recipe, commit = self._recipe(arm, seed), _commit()
         work = self.study.run_folder(self.save_dir, arm, seed)
         folder = self.study.run_folder(self.results_dir, arm, seed)
-        recipe.dataset(TEST)  # Missing test data should stop the run before it trains.
-        training = self._train(recipe, work) if recipe.has("train") else None
-        weights = work / WEIGHTS_FILE if training else None
+        models = self._models(arm, seed)
+        models[0][0].dataset(TEST)  # Missing test data should stop the run before it trains.
+        trainings = [self._train(*model) for model in models if recipe.has("train")]
         for scoring in (TEST, *self.study.arms[arm].scorings):
-            trained = Trained.of(self._recipe(arm, seed, scoring), weights)
-            result = score_model(trained, self.device, TEST, Output(work / scoring, overwrite=True))
+            trained = [_trained(*model) for model in self._models(arm, seed, scoring)]
+            result = score_folds(trained, self.device, TEST, Output(work / scoring, overwrite=True))
             log(f"{arm}, seed {seed}, {scoring}: {describe(result)}")
             result.protocol["prediction"]["weights"].pop("path", None)  # Records are published.
             Output(folder / scoring, overwrite=True).check(result.metric, {})
             save_result(result, folder / scoring)
-        self._draw_example(Trained.of(recipe, weights), folder / EXAMPLE)
+        self._draw_example(_trained(*models[0]), folder / EXAMPLE)
         cores = usable_cores()
         record = {
             "study": self.study.name,
@@ -135,7 +157,7 @@ class StudyRunner:
                 "processor": f"{processor_name()}, {cores} core{'s' * (cores > 1)}",
                 "device": str(self.device),
             },
-            "training": training,
+            "training": _together(trainings) if trainings else None,
             "scorings": self.study.arms[arm].scorings,
             "config": recipe.settings,
         }
@@ -177,16 +199,33 @@ class StudyRunner:
         photo, truth = (
             read(dataset.samples[0]) for read in (dataset.read_photo, dataset.read_truth)
         )
-        (scores,) = predictor.predict([predictor.prepare(photo)])
-        pictures = (
-            as_bytes(photo),
-            truth_picture(truth.label, dataset.num_classes),
-            scores_picture(scores),
-        )
-        strip = Image.fromarray(np.hstack([as_photo(each) for each in pictures]))
+        if isinstance(photo, Scan):
+            strip = Image.fromarray(np.vstack(scan_pictures(predictor, photo, truth.label)))
+        else:
+            (scores,) = predictor.predict([predictor.prepare(photo)])
+            pictures = (
+                as_bytes(photo),
+                truth_picture(truth.label, dataset.num_classes),
+                scores_picture(scores),
+            )
+            strip = Image.fromarray(np.hstack([as_photo(each) for each in pictures]))
         strip.thumbnail((strip.width, _EXAMPLE_HEIGHT))
         with atomic_path(path) as temporary:
             strip.save(temporary, quality=85)
+
+
+def _trained(recipe: Recipe, work: Path) -> Trained:
+    return Trained.of(recipe, work / WEIGHTS_FILE if recipe.has("train") else None)
+
+
+def _together(trainings: list[dict[str, Any]]) -> dict[str, Any]:
+    """The record of a run's training. Folds add up their time, and keep their own records."""
+    if len(trainings) == 1:
+        return trainings[0]
+    times = {
+        key: round(sum(each[key] for each in trainings), 1) for key in ("seconds", "cpu_seconds")
+    }
+    return trainings[0] | times | {"folds": trainings}
 
 
 def _commit() -> str | None:

@@ -17,7 +17,9 @@ from visualdl.writer.record_writer import RecordWriter
 
 from ppseg_repro.data.base import LabelledPhotos
 from ppseg_repro.inference.predictor import Predictor
+from ppseg_repro.inference.scan_files import scan_pictures
 from ppseg_repro.io.photos import as_bytes
+from ppseg_repro.io.scans import Scan
 from ppseg_repro.metrics.base import Curve
 from ppseg_repro.reports.pictures import legend, scores_picture, truth_picture
 from ppseg_repro.training.run_folder import RunFolder
@@ -64,16 +66,19 @@ class Dashboard:
     def add_pictures(self, predictor: Predictor, dataset: LabelledPhotos, step: int) -> None:
         """Each output for the first few images, and once their input and truth."""
         for number, sample in enumerate(dataset.samples[:_PICTURED_SAMPLES], 1):
-            photo, pictures = dataset.read_photo(sample), {}
-            if max(photo.shape) > _LONG_SIDE:
-                photo = _shrink(as_bytes(photo))
-            if not self._showed_samples:
-                truth = truth_picture(dataset.read_truth(sample).label, dataset.num_classes)
-                pictures = {"input": as_bytes(photo), "input_truth": _shrink(truth)}
-                if dataset.class_names and dataset.num_classes > 2:
-                    pictures["input_legend"] = np.asarray(legend(dataset.class_names))
-            for name, scores in predictor.every_output(photo).items():
-                pictures[f"output_{name}"] = scores_picture(scores)
+            source, label = dataset.read_photo(sample), dataset.read_truth(sample).label
+            if isinstance(source, Scan):
+                truth, found = scan_pictures(predictor, source, label)
+                inputs, pictures = {"input_truth": truth}, {"output_prediction": found}
+            else:
+                photo = _shrink(as_bytes(source)) if max(source.shape) > _LONG_SIDE else source
+                truth = _shrink(truth_picture(label, dataset.num_classes))
+                inputs = {"input": as_bytes(photo), "input_truth": truth}
+                outputs = predictor.every_output(photo).items()
+                pictures = {f"output_{name}": scores_picture(scores) for name, scores in outputs}
+            if dataset.class_names and dataset.num_classes > 2:
+                inputs["input_legend"] = np.asarray(legend(dataset.class_names))
+            pictures = pictures if self._showed_samples else inputs | pictures
             for name, picture in pictures.items():
                 image = Record.Image(encoded_image_string=_png(picture))
                 self._add(f"Image_{number}/{name}", step, image=image)

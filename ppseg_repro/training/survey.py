@@ -8,6 +8,7 @@ from paddleseg.transforms import Resize
 from ppseg_repro.data import scale
 from ppseg_repro.data.base import LabelledPhotos
 from ppseg_repro.data.own import OwnPhotos
+from ppseg_repro.data.scans import ScanFolder
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.splits import shuffled_by_name
 from ppseg_repro.recipes.config_files import OWN_TYPES
@@ -85,6 +86,7 @@ def _described(
         white_level=train.white_level,
         scale=measure_scale(train),
         group_by=getattr(train, "group_by", None),
+        scans=train.plan if isinstance(train, ScanFolder) else None,
     )
 
 

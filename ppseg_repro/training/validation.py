@@ -69,6 +69,7 @@ class Validation:
             self._recipe.preprocessing("val"),
             device=self._device,
             scale=self._survey.data.scale,
+            scans=self._survey.data.scans,
         )
         scorer = self._recipe.scorer()
         if isinstance(scorer, PixelScorer):  # A model that has just begun may well look inverted.

@@ -23,6 +23,23 @@ class Scale(NamedTuple):
     highest: float
 
 
+class ScanPlan(NamedTuple):
+    """How a network for volumes sees each scan."""
+
+    spacing: tuple[float, ...]
+    """Millimetres from inferior to superior, from posterior to anterior, and from left to right."""
+    windows: tuple[tuple[float, ...] | None, ...]
+    """Each channel's lowest and highest value, or None for z-scores."""
+    label_values: tuple[int, ...]
+    """What stands for each class in the user's files."""
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "ScanPlan":
+        """From JSON's lists."""
+        windows = tuple(each and tuple(each) for each in stored["windows"])
+        return cls(tuple(stored["spacing"]), windows, tuple(stored["label_values"]))
+
+
 @dataclass(frozen=True)
 class TrainingData:
     """What a run settled about its data."""
@@ -36,11 +53,13 @@ class TrainingData:
     white_level: int | None = None
     scale: Scale | None = None
     group_by: str | None = None
+    scans: ScanPlan | None = None
 
     def stored(self) -> dict[str, Any]:
         """The form that JSON holds."""
         photos = {key: " ".join(sorted(getattr(self, key))) for key in ("photos", "earlier_photos")}
-        return asdict(self) | {"scale": self.scale and self.scale._asdict()} | photos
+        parts = {"scale": self.scale, "scans": self.scans}
+        return asdict(self) | {key: part and part._asdict() for key, part in parts.items()} | photos
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "TrainingData":
@@ -50,6 +69,7 @@ class TrainingData:
             **{key: frozenset(stored.get(key, "").split()) for key in ("photos", "earlier_photos")},
             "class_names": tuple(stored.get("class_names") or ()) or None,
             "scale": Scale(**stored["scale"]) if stored.get("scale") else None,
+            "scans": ScanPlan.from_stored(stored["scans"]) if stored.get("scans") else None,
         }
         return cls(**values | converted)  # type: ignore[arg-type]
 

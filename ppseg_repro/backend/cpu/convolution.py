@@ -8,6 +8,7 @@ import numpy as np
 from ppseg_repro.backend.cpu import activation, runtime
 from ppseg_repro.backend.cpu.activation import KEEP_ALL
 from ppseg_repro.backend.cpu.direct import Direct
+from ppseg_repro.backend.cpu.runtime import as_lines
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import Operation
 from ppseg_repro.backend.cpu.winograd import Winograd
@@ -37,13 +38,15 @@ class Convolution(NamedTuple):
         filters = self._pad(weight)
         affine = _table(self.gain, self.gain * bias)
         z = self.method.forward(sources, filters, affine, self.floor)
-        unchanged = activation.identity(z.shape[3])
+        unchanged = activation.identity(z.shape[-1])
         if len(self.kept):
-            activation.activate(z, unchanged, self.kept, self.floor, z)
+            activation.activate(as_lines(z), unchanged, self.kept, self.floor, as_lines(z))
 
         def backward(dz: np.ndarray) -> Sequence[np.ndarray | None]:
             terms = _table(0, np.zeros_like(bias), self.gain)
-            dbias = activation.propagate(dz, z, unchanged, self.kept, self.floor, terms)
+            dbias = activation.propagate(
+                as_lines(dz), as_lines(z), unchanged, self.kept, self.floor, terms
+            )
             dweight, *dsources = self._backward(sources, filters, dz, weight)
             return dweight, dbias[: len(bias)], *dsources
 
@@ -66,12 +69,12 @@ class Convolution(NamedTuple):
         scale = self.gain * gamma * spread
         affine = _table(scale, self.gain * beta - mean * scale, mean)
         z = runtime.empty(*y.shape)
-        activation.activate(y, affine, self.kept, self.floor, z)
+        activation.activate(as_lines(y), affine, self.kept, self.floor, as_lines(z))
 
         def backward(dz: np.ndarray) -> Sequence[np.ndarray | None]:
-            state = dz, y, affine, self.kept, self.floor
+            state = as_lines(dz), as_lines(y), affine, self.kept, self.floor
             total, product = activation.gradient_sums(*state)[:, : len(bias)]
-            share = scale * (statistics.from_batch * y.shape[3] / y.size)
+            share = scale * (statistics.from_batch * y.shape[-1] / y.size)
             slope = -share * product * spread**2
             dbias = activation.propagate(
                 *state, _table(slope, -share * total - slope * mean, scale)
@@ -116,7 +119,7 @@ class Convolution(NamedTuple):
 def _moments(y: np.ndarray, bias: np.ndarray, running: Statistics) -> Sequence[np.ndarray]:
     if not running.from_batch:
         return running.mean - bias, running.variance
-    mean, variance = activation.moments(y)[:, : len(bias)]
+    mean, variance = activation.moments(as_lines(y))[:, : len(bias)]
     for average, value in (running.mean, mean + bias), (running.variance, variance):
         average += (1 - running.momentum) * (value - average)
     return mean, variance

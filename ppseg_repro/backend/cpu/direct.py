@@ -21,6 +21,7 @@ from ppseg_repro.backend.cpu.onednn import (
     describe,
     dims,
 )
+from ppseg_repro.backend.cpu.runtime import as_lines
 
 _DIRECT = 1
 _ARGUMENTS = {
@@ -37,12 +38,19 @@ def _dense(shape: Shape, axes: Shape) -> Handle:
 
 
 class Geometry(NamedTuple):
-    """(vertical, horizontal) pairs. `extra` is a transposed convolution's output padding."""
+    """A number for each axis of the maps."""
 
     stride: Shape
     dilation: Shape
     padding: Shape
-    extra: Shape = (0, 0)
+    end_padding: Shape
+    extra: Shape
+    """A transposed convolution's output padding."""
+
+    @classmethod
+    def plain(cls, axes: int, padding: int = 0) -> "Geometry":
+        """Without strides or gaps."""
+        return cls(*((each,) * axes for each in (1, 1, padding, padding, 0)))
 
 
 @lru_cache(maxsize=256)
@@ -50,17 +58,18 @@ def _prepare(
     direction: str, geometry: Geometry, shapes: tuple[Shape, ...], _threads: int
 ) -> tuple[Primitive, Primitive, int]:
     """The convolution, the reordering of its filters, and the floats that those then take."""
-    source, result = (_dense(shape, (0, 3, 1, 2)) for shape in shapes[::2])
-    filters, padding = Layout(shapes[1], None).handle(), dims(geometry.padding)
+    axes = tuple(range(len(shapes[0])))
+    source, result = (_dense(shape, (0, axes[-1], *axes[1:-1])) for shape in shapes[::2])
+    filters = Layout(shapes[1], None).handle()
     gaps = dims([each - 1 for each in geometry.dilation])
-    window = result, dims(geometry.stride), gaps, padding, padding
+    window = result, dims(geometry.stride), gaps, dims(geometry.padding), dims(geometry.end_padding)
     description = describe("convolution_forward", TRAINING, _DIRECT, source, filters, None, *window)
     if direction != "forward":
         no_bias = [None] * (direction == "backward_weights")
         arguments = _DIRECT, source, filters, *no_bias, *window, description
         description = describe(f"convolution_{direction}", *arguments)
     convolution = Primitive(description, _ARGUMENTS[direction])
-    plain, packed = _dense(shapes[1], (0, 1, 2, 3)), convolution.layouts[1]
+    plain, packed = _dense(shapes[1], axes), convolution.layouts[1]
     ends = (packed, plain) if direction == "backward_weights" else (plain, packed)
     return convolution, onednn.reordering(*ends), onednn.bytes_of(packed) // 4
 
@@ -90,10 +99,10 @@ class Direct(NamedTuple):
 
     def output_size(self, size: Sequence[int], window: Sequence[int]) -> list[int]:
         sides = []
-        for side, taps, stride, dilation, padding, extra in zip(
+        for side, taps, stride, dilation, padding, end_padding, extra in zip(
             size, window, *self.geometry, strict=True
         ):
-            overhang = dilation * (taps - 1) + 1 - 2 * padding
+            overhang = dilation * (taps - 1) + 1 - padding - end_padding
             grown, shrunk = (side - 1) * stride + overhang + extra, (side - overhang) // stride + 1
             sides.append(grown if self.transposed else shrunk)
         return sides
@@ -102,13 +111,14 @@ class Direct(NamedTuple):
         self, sources: Sequence[np.ndarray], filters: np.ndarray, affine: np.ndarray, floor: float
     ) -> np.ndarray:
         x = _joined(sources)
-        size = self.output_size(x.shape[1:3], filters.shape[2:])
+        size = self.output_size(x.shape[1:-1], filters.shape[2:])
         y = runtime.empty(len(x), *size, filters.shape[self.transposed])
         if self.transposed:
             _run("backward_data", self.geometry, y, filters, x)
         else:
             _run("forward", self.geometry, x, filters, y)
-        activation.activate(y, affine, activation.KEEP_ALL, floor, y)
+        if floor > -np.inf or not np.array_equal(affine, activation.identity(y.shape[-1])):
+            activation.activate(as_lines(y), affine, activation.KEEP_ALL, floor, as_lines(y))
         return y
 
     def backward(
@@ -122,9 +132,9 @@ class Direct(NamedTuple):
             _run("forward", self.geometry, dy, filters, dx)
         elif to_sources:
             _run("backward_data", self.geometry, dx, filters, dy)
-        ends = np.cumsum([source.shape[3] for source in sources[:-1]], dtype=int)
-        return np.split(dx, ends, axis=3) if to_sources else [], dfilters
+        ends = np.cumsum([source.shape[-1] for source in sources[:-1]], dtype=int)
+        return np.split(dx, ends, axis=-1) if to_sources else [], dfilters
 
 
 def _joined(sources: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate(sources, axis=3) if sources[1:] else sources[0]
+    return np.concatenate(sources, axis=-1) if sources[1:] else sources[0]

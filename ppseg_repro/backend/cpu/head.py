@@ -14,7 +14,7 @@ from ppseg_repro.backend.cpu.simd import (
     store,
     sum_of_lanes,
 )
-from ppseg_repro.backend.cpu.tensors import Operation
+from ppseg_repro.backend.cpu.tensors import Operation, as_rows
 
 
 @kernel
@@ -52,18 +52,16 @@ def _gradients(
 
 def project(weight: np.ndarray, bias: np.ndarray, x: np.ndarray) -> Operation:
     """A 1x1 convolution from N x H x W x C maps to a few contiguous planes."""
-    images, height, width, channels = x.shape
-    filters = np.zeros((len(weight), channels), np.float32)
-    filters[:, : weight.shape[1]] = weight[:, :, 0, 0]
-    y = runtime.empty(images, len(weight), height, width)
-    _project(x, filters, bias, y)
+    lines, inputs = runtime.as_lines(x), weight.shape[1]
+    filters = np.zeros((len(weight), x.shape[-1]), np.float32)
+    filters[:, :inputs] = weight.reshape(-1, inputs)
+    y = runtime.empty(len(x), len(weight), *x.shape[1:-1])
+    _project(lines, filters, bias, as_rows(y))
 
     def backward(dy: np.ndarray) -> list[np.ndarray]:
-        dx, dfilters = (
-            runtime.empty(*x.shape),
-            np.zeros((images * height, *filters.shape), np.float32),
-        )
-        _gradients(x, filters, dy, dx, dfilters)
-        return [dfilters.sum(0)[:, : weight.shape[1], None, None], dy.sum((0, 2, 3)), dx]
+        dx, dy = runtime.empty(*x.shape), as_rows(dy)
+        dfilters = np.zeros((len(x) * lines.shape[1], *filters.shape), np.float32)
+        _gradients(lines, filters, dy, runtime.as_lines(dx), dfilters)
+        return [dfilters.sum(0)[:, :inputs].reshape(weight.shape), dy.sum((0, 2, 3)), dx]
 
     return [y], backward

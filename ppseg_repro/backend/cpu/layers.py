@@ -1,7 +1,9 @@
 """Fast `forward` methods, and the rule that picks a kernel. Each returns None to decline."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import paddle
@@ -20,39 +22,44 @@ from ppseg_repro.backend.cpu import (
 )
 from ppseg_repro.backend.cpu.convolution import Convolution, Statistics
 from ppseg_repro.backend.cpu.direct import Direct, Geometry
+from ppseg_repro.backend.cpu.onednn import Shape
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import array_of, is_view, run, storage_of, view
 from ppseg_repro.backend.cpu.winograd import Winograd
 from ppseg_repro.models.blocks.cbam import CBAM
 from ppseg_repro.models.blocks.transformer import AdaptedLinear, Block, TokenMap
+from ppseg_repro.models.blocks.volumes import VolumeUnit
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize
 
 NARROW = 8
 """Outputs of fewer channels, such as logits, are contiguous tensors for stock operators."""
-_POINTWISE = Direct(Geometry((1, 1), (1, 1), (0, 0)), False)
+_TRANSPOSED = nn.Conv2DTranspose, nn.Conv3DTranspose
 
 
 def _method(conv: nn.Layer) -> Winograd | Direct | None:
-    transposed = isinstance(conv, nn.Conv2DTranspose)
-    padding, extra = _pair(conv._padding), _pair(conv.output_padding)
-    plain = (conv._groups, conv._padding_mode, conv._data_format) == (1, "zeros", "NCHW")
-    if not (plain and padding and extra and conv.weight.dtype == paddle.float32):
+    transposed, axes = isinstance(conv, _TRANSPOSED), len(conv._kernel_size)
+    ends, extra = _by_axis(conv._padding, axes), _by_axis(conv.output_padding, axes)
+    plain = (conv._groups, conv._padding_mode, conv._data_format[:2]) == (1, "zeros", "NC")
+    if not (plain and ends and extra and conv.weight.dtype == paddle.float32):
         return None
     stride, dilation = tuple(conv._stride), tuple(conv._dilation)
-    keeps_size = not transposed and stride == (1, 1) and padding == dilation == dilation[::-1]
-    if keeps_size and conv._kernel_size == [3, 3]:
+    keeps_size = not transposed and set(stride) == {1} and len({*ends[0], *ends[1], *dilation}) == 1
+    if keeps_size and set(conv._kernel_size) == {3}:
         return Winograd(dilation[0])
-    return Direct(Geometry(stride, dilation, padding, extra), transposed)
+    return Direct(Geometry(stride, dilation, *ends, extra[0]), transposed)
 
 
-def _pair(value: object) -> tuple[int, ...] | None:
-    pair = tuple(value) if isinstance(value, list | tuple) else (value, value)
-    return pair if len(pair) == 2 and all(isinstance(each, int) for each in pair) else None
+def _by_axis(value: Any, axes: int) -> tuple[Shape, Shape] | None:
+    """Paddle's forms of padding, as that at each axis's start and that at its end."""
+    numbers = tuple(value) if isinstance(value, list | tuple) else (value,) * axes
+    if not all(isinstance(each, int) for each in numbers):
+        return None
+    return {axes: (numbers, numbers), 2 * axes: (numbers[::2], numbers[1::2])}.get(len(numbers))
 
 
 def _is_planar(conv: nn.Layer, method: Winograd | Direct) -> bool:
     radius = conv._kernel_size[0] // 2
-    same = Direct(Geometry((1, 1), (1, 1), (radius, radius)), False)
+    same = Direct(Geometry.plain(2, radius), False)
     square = conv._kernel_size == [2 * radius + 1] * 2
     return square and method in (same, Winograd(1)) and max(conv.weight.shape[:2]) < NARROW
 
@@ -61,15 +68,25 @@ def _parameters(conv: nn.Layer) -> tuple[Tensor, Tensor]:
     return conv.weight, paddle.zeros([conv._out_channels]) if conv.bias is None else conv.bias
 
 
+def _output_pixels(conv: nn.Layer, method: Winograd | Direct, x: Tensor) -> int:
+    """0 where the layer cannot take `x`."""
+    size = x.shape[2:]
+    if len(size) != len(conv._kernel_size):
+        return 0
+    size = method.output_size(size, conv._kernel_size) if isinstance(method, Direct) else size
+    return math.prod(max(side, 0) for side in size)
+
+
 def _conv(conv: nn.Layer, x: Tensor) -> Tensor | None:
     method = _method(conv)
-    if method is None or x.shape[1] != conv._in_channels:
-        return None
-    if isinstance(method, Direct) and min(method.output_size(x.shape[2:], conv._kernel_size)) < 1:
+    if not (method and x.shape[1] == conv._in_channels and _output_pixels(conv, method, x)):
         return None
     if _is_planar(conv, method):
         return run(planar.convolve, *_parameters(conv), x)[0]
-    if method == _POINTWISE and conv._kernel_size == [1, 1] and conv._out_channels < NARROW:
+    pointwise = method == Direct(Geometry.plain(x.ndim - 2), False) and set(conv._kernel_size) == {
+        1
+    }
+    if pointwise and conv._out_channels < NARROW:
         return run(head.project, *_parameters(conv), storage_of(x))[0]
     call = Convolution(method, [x.shape[1]], -np.inf, not x.stop_gradient)
     (y,) = run(call.with_bias, *_parameters(conv), storage_of(x))
@@ -80,16 +97,17 @@ def _conv(conv: nn.Layer, x: Tensor) -> Tensor | None:
 
 def _conv_unit(unit: ConvUnit, *maps: Tensor) -> Tensor | None:
     conv, norm, method = unit.conv, unit.norm, _method(unit.conv)
-    images, _, height, width = maps[0].shape
+    images, _, *size = maps[0].shape
     channels = [x.shape[1] for x in maps]
-    fits = all(x.shape == [images, x.shape[1], height, width] for x in maps)
-    if not (fits and sum(channels) == conv._in_channels and method):
+    fits = all(x.shape == [images, x.shape[1], *size] for x in maps)
+    if not (fits and sum(channels) == conv._in_channels and method and unit.prelu is None):
         return None
     # Paddle skips the batch norm of a single pixel.
-    plain_norm = norm is None or (type(norm) is nn.BatchNorm2D and images * height * width > 1)
-    if not (plain_norm and dropping.supported(unit.regulariser)):
+    pixels = images * _output_pixels(conv, method, maps[0])
+    plain_norm = norm is None or (type(norm) in (nn.BatchNorm2D, nn.BatchNorm3D) and pixels > 1)
+    if not (pixels and plain_norm and dropping.supported(unit.regulariser)):
         return None
-    kept, gain = dropping.draw(unit.regulariser, [images, conv._out_channels, height, width])
+    kept, gain = dropping.draw(unit.regulariser, [images, conv._out_channels, *size])
     sources = [storage_of(x) for x in maps]
     call = Convolution(method, channels, 0.0, tensors.needs_gradient(sources), kept, gain)
     if norm is None:
@@ -146,6 +164,7 @@ def _cbam(cbam: CBAM, x: Tensor) -> Tensor | None:
     return view(run(partial(attention.scale, array_of(gates)), maps, pixel_gates)[0], x.shape[1])
 
 
+_ON_PHOTOS = nn.MaxPool2D, Resize, CBAM
 _ON_TOKENS: dict[type, Callable[..., Tensor | None]] = {
     Block: transformer.block,
     AdaptedLinear: transformer.linear,
@@ -154,8 +173,11 @@ _ON_TOKENS: dict[type, Callable[..., Tensor | None]] = {
 FORWARDS: dict[type, Callable[..., Tensor | None]] = {
     nn.Conv2D: _conv,
     nn.Conv2DTranspose: _conv,
+    nn.Conv3D: _conv,
+    nn.Conv3DTranspose: _conv,
     nn.MaxPool2D: _max_pool,
     ConvUnit: _conv_unit,
+    VolumeUnit: _conv_unit,
     Resize: partial(_resample, resampling.resize),
     Crop: partial(_resample, resampling.crop),
     Add: _add,
@@ -167,9 +189,9 @@ FORWARDS: dict[type, Callable[..., Tensor | None]] = {
 def forward(layer: nn.Layer, *inputs: object, **options: object) -> Tensor:
     """The layer's fast forward pass, or its own for whatever the kernels do not cover."""
     maps = [each for each in inputs if isinstance(each, Tensor)]
-    axes = 3 if type(layer) in _ON_TOKENS else 4
-    covered = not options and all(x.ndim == axes and _is_covered(x) for x in maps)
-    extra = isinstance(layer, nn.Conv2DTranspose) and len(inputs) > 1
+    axes = (3,) if type(layer) in _ON_TOKENS else (4,) if type(layer) in _ON_PHOTOS else (4, 5)
+    covered = not options and all(x.ndim in axes and _is_covered(x) for x in maps)
+    extra = isinstance(layer, _TRANSPOSED) and len(inputs) > 1
     result = FORWARDS[type(layer)](layer, *inputs) if maps and covered and not extra else None
     return type(layer).forward(layer, *inputs, **options) if result is None else result
 

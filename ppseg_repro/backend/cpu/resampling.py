@@ -137,8 +137,8 @@ def resize(size: Sequence[int], axis: int, x: np.ndarray) -> Operation:
 
 
 def crop(size: Sequence[int], axis: int, x: np.ndarray) -> Operation:
-    """The top left corner of maps whose height is `axis` and whose width is the next."""
-    corner, shape = (*[slice(None)] * axis, slice(size[0]), slice(size[1])), x.shape
+    """The first corner of maps whose own axes start at `axis`."""
+    corner, shape = (*[slice(None)] * axis, *map(slice, size)), x.shape
 
     def backward(dy: np.ndarray) -> list[np.ndarray]:
         dx = runtime.empty(*shape)

@@ -93,3 +93,8 @@ def copy(array: np.ndarray) -> np.ndarray:
     result = empty(*array.shape)
     result[...] = array
     return result
+
+
+def as_lines(storage: np.ndarray) -> np.ndarray:
+    """N x H x W x C as it is; a volume's slices are laid one below the other."""
+    return storage.reshape(len(storage), -1, *storage.shape[-2:])

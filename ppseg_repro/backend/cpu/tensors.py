@@ -3,6 +3,7 @@
 Kernels work on *storage*: N x H x W x C, with zeros up to a multiple of LANES channels. A layer
 hands on an N x C x H x W strided view of it. That is an ordinary tensor to any stock operator,
 while the next fast layer takes the storage back and so never changes the layout.
+Volumes have one more axis before H.
 """
 
 import weakref
@@ -96,16 +97,21 @@ def _copy_channels(source: np.ndarray, target: np.ndarray, to_storage: bool) -> 
                     planes[image, channel, y, x] = storage[image, y, x, channel]
 
 
+def as_rows(planes: np.ndarray) -> np.ndarray:
+    """N x C x H x W as it is; a volume's slices are laid one below the other."""
+    return planes.reshape(*planes.shape[:2], -1, planes.shape[-1])
+
+
 def _to_storage(planes: np.ndarray) -> np.ndarray:
-    images, channels, height, width = planes.shape
-    storage = runtime.empty(images, height, width, runtime.round_up(channels))
-    _copy_channels(planes, storage, True)
+    images, channels, *size = planes.shape
+    storage = runtime.empty(images, *size, runtime.round_up(channels))
+    _copy_channels(as_rows(planes), runtime.as_lines(storage), True)
     return storage
 
 
 def _to_planes(storage: np.ndarray, channels: int) -> np.ndarray:
-    planes = runtime.empty(len(storage), channels, *storage.shape[1:3])
-    _copy_channels(storage, planes, False)
+    planes = runtime.empty(len(storage), channels, *storage.shape[1:-1])
+    _copy_channels(runtime.as_lines(storage), as_rows(planes), False)
     return planes
 
 
@@ -124,8 +130,9 @@ def storage_of(x: Tensor) -> Tensor:
 
 def view(storage: Tensor, channels: int) -> Tensor:
     """Storage as a strided N x C x H x W tensor."""
-    filled = storage if storage.shape[3] == channels else storage[:, :, :, :channels]
-    x = filled.transpose([0, 3, 1, 2])
+    last = storage.ndim - 1
+    filled = storage if storage.shape[last] == channels else storage[..., :channels]
+    x = filled.transpose([0, last, *range(1, last)])
     key = id(x)
     _storages[key] = storage, weakref.ref(x, partial(_storages.pop, key))
     return x

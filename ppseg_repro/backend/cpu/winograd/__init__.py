@@ -6,8 +6,11 @@ the cache, for one panel of output channels at a time.
 
 The input's gradient is the same convolution of the output's gradient with mirrored filters. The
 filters' gradient is G'[(B' dy B) * (A x A')]G, so one pass gives both and transforms dy once.
+
+A 3x3x3 convolution is that of each slice, with the slices before and after as further channels.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,24 +32,42 @@ def _run(
     dilation: int,
     backward: bool,
 ) -> np.ndarray:
-    size = inputs[0].shape[:3]
-    depth, width = filters.shape[:2] if backward else filters.shape[1::-1]
-    job, spacing, floats = plan((*size, depth), width, dilation, backward, runtime.threads())
+    is_volume = filters.ndim == 5
+    volumes, *slices, height, width, _ = inputs[0].shape
+    shifts = [0]
+    if is_volume:
+        shifts = [tap * (-dilation if backward else dilation) for tap in (-1, 0, 1)]
+        filters = _by_slice(filters, backward)
+    depth, reads, writes = math.prod(slices), *filters.shape[:2][:: 1 if backward else -1]
+    shape = volumes, depth, height, width, reads
+    job, spacing, floats = plan(shape, writes, dilation, backward, runtime.threads())
     parts = job.tile_parts * job.panel_parts
     gradients = runtime.empty(job.tile_parts if partners else 0, *filters.shape)
     tables = (
-        tile_corners(*size, dilation),
-        channel_groups(inputs),
+        tile_corners(volumes * depth, height, width, dilation),
+        channel_groups(inputs, shifts),
         channel_groups(outputs),
         channel_groups(partners),
     )
     scratch = runtime.scratch(parts * floats).reshape(parts, floats)
     convolve(job, spacing, *tables, filters, gradients, affine, floor, scratch)
+    if is_volume and partners:
+        return gradients.reshape(len(gradients), 3, -1, *filters.shape[1:]).transpose(
+            0, 2, 3, 1, 4, 5
+        )
     return gradients
 
 
+def _by_slice(filters: np.ndarray, backward: bool) -> np.ndarray:
+    """K x C x 3 x 3 x 3 filters as K x 3C x 3 x 3, or for the way back as 3K x C x 3 x 3."""
+    outputs, inputs = filters.shape[:2]
+    if backward:
+        return np.ascontiguousarray(np.moveaxis(filters, 2, 0)).reshape(-1, inputs, 3, 3)
+    return np.ascontiguousarray(np.moveaxis(filters, 2, 1)).reshape(outputs, -1, 3, 3)
+
+
 class Winograd(NamedTuple):
-    """Convolves joined N x H x W x C maps with K x C x 3 x 3 filters, keeping the maps' size."""
+    """Convolves joined N x H x W x C maps with K x C x 3 x 3 filters, or volumes likewise."""
 
     dilation: int
 
@@ -54,7 +75,7 @@ class Winograd(NamedTuple):
         self, sources: Sequence[np.ndarray], filters: np.ndarray, affine: np.ndarray, floor: float
     ) -> np.ndarray:
         """max(affine[0] * convolution + affine[1], floor)."""
-        output = runtime.empty(*sources[0].shape[:3], len(filters))
+        output = runtime.empty(*sources[0].shape[:-1], len(filters))
         _run(sources, [output], [], filters, affine, floor, self.dilation, False)
         return output
 

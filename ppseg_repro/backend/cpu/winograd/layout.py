@@ -24,6 +24,7 @@ _TILES_PER_FILTER_TRANSFORM = 208
 class Job(NamedTuple):
     """One pass. Backward, the inputs are the output's gradient and the outputs the input's."""
 
+    depth: int  # the images that are one volume's slices; 1 for photos
     height: int
     width: int
     dilation: int
@@ -59,7 +60,8 @@ def plan(
     shape: tuple[int, ...], outputs: int, dilation: int, backward: bool, threads: int
 ) -> tuple[Job, Spacing, int]:
     """The job, its spacing, and a thread's scratch floats."""
-    images, height, width, inputs = shape
+    volumes, depth, height, width, inputs = shape
+    images = volumes * depth
     tiles = len(tile_corners(images, height, width, dilation))
     panel = BLOCK_COLUMNS if outputs % BLOCK_COLUMNS == 0 else LANES
     panels = outputs // panel
@@ -75,14 +77,18 @@ def plan(
     spacing = Spacing((block * row) | LANES, (inputs * panel) | LANES, (block * panel) | LANES)
     kept = panels * (1 + backward) if resident else 1
     floats = POINTS * (LANES + spacing.inputs + kept * spacing.filters + spacing.products)
-    sizes = height, width, dilation, inputs, outputs, panel, block, row
+    sizes = depth, height, width, dilation, inputs, outputs, panel, block, row
     return Job(*sizes, int(resident), tile_parts, panel_parts, int(backward)), spacing, floats
 
 
-def channel_groups(maps: Sequence[np.ndarray]) -> np.ndarray:
-    """Address and pixel stride of each LANES channels, which spares concatenating the maps."""
+def channel_groups(maps: Sequence[np.ndarray], shifts: Sequence[int] = (0,)) -> np.ndarray:
+    """Address, pixel stride and shift of each LANES channels, which spares joining the maps.
+
+    All maps are listed once for each shift: the number of slices by which they are read ahead.
+    """
     table = []
-    for array in maps:
-        first, channels = runtime.pointer(array), array.shape[3]
-        table += [(first + 4 * lane, channels) for lane in range(0, channels, LANES)]
-    return np.array(table, np.int64).reshape(-1, 2)
+    for shift in shifts:
+        for array in maps:
+            first, channels = runtime.pointer(array), array.shape[-1]
+            table += [(first + 4 * lane, channels, shift) for lane in range(0, channels, LANES)]
+    return np.array(table, np.int64).reshape(-1, 3)

@@ -52,12 +52,14 @@ def transform_inputs(
     step = job.dilation
     for tile in range(len(tiles)):
         image, top, left = tiles[tile, 0], tiles[tile, 1], tiles[tile, 2]
+        place = image % job.depth if job.depth > 1 else 0
         for group in range(len(groups)):
-            first, stride = address(groups[group, 0]), groups[group, 1]
+            first, stride, shift = address(groups[group, 0]), groups[group, 1], groups[group, 2]
+            rows = job.height if 0 <= place + shift < job.depth else 0
             for i in range(6):
                 y = top + (i - 1) * step
-                if 0 <= y < job.height:
-                    line = first + (image * job.height + y) * job.width * stride
+                if 0 <= y < rows:
+                    line = first + ((image + shift) * job.height + y) * job.width * stride
                     before = _pixel(job, line, stride, left - step)
                     after = _pixel(job, line, stride, left + 4 * step)
                     a, b, c, d = _four_pixels(job, line, stride, left)
@@ -137,5 +139,6 @@ def fetch_ahead(job: Job, groups: np.ndarray, tiles: np.ndarray, point: int, low
         pixel = (image * job.height + top + (row % 4 + lower) * job.dilation) * job.width + left
         for group in range(len(groups)):
             first, stride = address(groups[group, 0]), groups[group, 1]
+            start = pixel + groups[group, 2] * job.height * job.width
             for j in range(4):
-                prefetch(first + (pixel + j * job.dilation) * stride)
+                prefetch(first + (start + j * job.dilation) * stride)

@@ -1,0 +1,2 @@
+_base_: _base_/vnet_fast.yml
+model: {type: V2Net}
