@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import subprocess
 import sys
 import tempfile
 import time
@@ -26,12 +27,11 @@ def parse_arguments() -> argparse.Namespace:
     )
     add = parser.add_argument
     add("cases", nargs="*", help="ROW or ROW/CASE, with wildcards (default: all)")
-    add("--device", choices=["cpu", "gpu"], default="cpu")
+    add("--device", choices=["cpu", "gpu"], help="default: the GPU if Paddle sees one")
     add("--threads", type=int, default=_cores(), help="for us and the peers (default: all cores)")
     add("--peers", type=Path, default=peer_environment.DEFAULT, help="an existing environment")
-    add("--edge_sample", type=int, default=1, help="how many maps pyEdgeEval scores")
+    add("--edge_sample", type=int, default=8, help="how many maps pyEdgeEval scores")
     add("--no_save", action="store_true", help="only print the figures")
-    add("--no_stock", action="store_true", help="skip stock Paddle's training step; saves nothing")
     add("--smoke", action="store_true", help="see that the cases run, on tiny jobs; saves nothing")
     add("--page_only", action="store_true", help="write the page from the stored figures")
     add("--measurements", type=Path, default=ROOT / "benchmarks" / "measurements.json")
@@ -41,6 +41,11 @@ def parse_arguments() -> argparse.Namespace:
 
 def _cores() -> int | None:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+
+
+def _has_gpu() -> bool:
+    code = "import paddle; raise SystemExit(not paddle.device.cuda.device_count())"
+    return subprocess.run([sys.executable, "-c", code], capture_output=True).returncode == 0
 
 
 def measure(bench: Bench, row: Row, case: str, first_of_row: bool) -> list[Line]:
@@ -55,24 +60,32 @@ def measure(bench: Bench, row: Row, case: str, first_of_row: bool) -> list[Line]
     return lines
 
 
+def passes_cuda_tests() -> bool:
+    """A GPU's figures count only if its results are right."""
+    command = [sys.executable, "-m", "pytest", "tests/training/test_cuda.py"]
+    return subprocess.run(command, cwd=ROOT).returncode == 0
+
+
 def run(args: argparse.Namespace) -> list[str]:
     """Measure the chosen cases, saving after each. Returns those that failed or disagreed."""
     measurements = store.load(args.measurements)
     if args.page_only:
         write_text(args.page, page.render(ROWS, measurements))
         return []
+    args.device = args.device or ("gpu" if _has_gpu() else "cpu")
     cases = select(args.cases, args.device)
     bench = Bench(
         args.device,
         args.threads,
         args.smoke,
-        not args.no_stock,
         args.edge_sample,
         args.peers,
         Path(),
     )
     conditions = setting.describe(bench)
     failed = []
+    if args.device == "gpu" and not passes_cuda_tests():
+        failed.append("the CUDA tests")
     for index, (row, case) in enumerate(cases):
         print(f"\n=== {row}/{case}", flush=True)
         try:
@@ -83,7 +96,7 @@ def run(args: argparse.Namespace) -> list[str]:
             continue
         if not all(line.agrees for line in lines):
             failed.append(f"{row}/{case}")
-        if not (args.no_save or args.no_stock or args.smoke):
+        if not (args.no_save or args.smoke):
             measurements[store.key(args.device, row, case)] = store.Entry(conditions, lines)
             store.save(args.measurements, measurements)
             write_text(args.page, page.render(ROWS, measurements))

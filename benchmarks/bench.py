@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,16 @@ ROOT = Path(__file__).resolve().parent.parent
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Otherwise every process on both sides could spend its start compiling Python.
 _BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
+KEEPING_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**31 - 1)}
+"""Our commands set glibc so. It saves a peer the same page faults."""
+AVX2 = {
+    "NUMBA_CPU_NAME": "haswell",
+    "NUMBA_CPU_FEATURES": "+avx,+avx2,+fma,+bmi,+bmi2,+sse4.1,+sse4.2,+popcnt",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+"""Holds both sides to what most laptops have."""
 
 
 class Run(NamedTuple):
@@ -38,10 +48,11 @@ class Bench:
     threads: int
     smoke: bool
     """Shrink every job, to see that it runs."""
-    with_stock: bool
     edge_sample: int
     peers: Path
     scratch: Path
+    variables: Mapping[str, str] = field(default_factory=dict)
+    """For every process, on both sides."""
 
     def folder(self) -> Path:
         """A new empty folder, which lasts until the case is done."""
@@ -62,6 +73,9 @@ class Bench:
     def peer(self, name: str, **job: Any) -> Run:
         return self._script(peer_python(self.peers), f"benchmarks.peers.{name}", job)
 
+    def having(self, variables: Mapping[str, str]) -> "Bench":
+        return replace(self, variables={**self.variables, **variables})
+
     def _script(self, python: object, module: str, job: Mapping[str, Any]) -> Run:
         return self._run([python, "-m", module], stdin=json.dumps(job, default=str))
 
@@ -78,7 +92,7 @@ class Bench:
             [sys.executable, "-I", "-S", str(ROOT / "benchmarks" / "stopwatch.py"), *words],
             input=stdin,
             cwd=ROOT,
-            env={**os.environ, **_BYTECODE, **threads, **(variables or {})},
+            env={**os.environ, **_BYTECODE, **threads, **self.variables, **(variables or {})},
             capture_output=True,
             text=True,
         )

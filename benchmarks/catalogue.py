@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from fnmatch import fnmatch
 
 from benchmarks.rows import (
+    commands,
     edges,
     hard_edges,
     loading,
@@ -23,6 +24,7 @@ ROWS = {
     "regions": regions.ROW,
     "train": training.ROW,
     "predict": prediction.ROW,
+    "commands": commands.ROW,
     "shipped": shipped.ROW,
     "saliency": saliency.ROW,
     "masks": masks.ROW,

@@ -1,10 +1,12 @@
 """What workers and peers share. It needs only the standard library."""
 
+import ctypes
 import json
 import statistics
 import sys
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 
@@ -23,6 +25,7 @@ def time_steps(
     """
     times: list[float] = []
     losses = []
+    before = _start_measuring_memory()
     while len(times) < warm_up + steps or sum(times[warm_up:]) < seconds:
         for layer in random_layers:
             layer.training = bool(times)
@@ -32,7 +35,21 @@ def time_steps(
     return {
         "seconds": statistics.median(times[warm_up:]),
         "losses": losses[: 1 if random_layers else 2],
+        "added_mb": _megabytes("VmHWM") - before,
+        "peak_mb": _megabytes("VmHWM"),
     }
+
+
+def _start_measuring_memory() -> float:
+    """Forget what setting up has freed, and give the resident size."""
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    return _megabytes("VmRSS")
+
+
+def _megabytes(field: str) -> float:
+    status = Path("/proc/self/status").read_text()
+    return int(status.partition(f"{field}:")[2].split()[0]) * 1024 / 1e6
 
 
 def time_each(score: Callable[[Any], Any], items: Sequence[Any]) -> dict[str, Any]:

@@ -1,6 +1,9 @@
-"""Scores thinned edge maps with pyEdgeEval, on one core."""
+"""Scores thinned edge maps with pyEdgeEval."""
 
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 from pyEdgeEval.common.binary_label import calculate_metrics
@@ -15,22 +18,23 @@ from skimage.util import img_as_float
 from benchmarks.script import serve
 
 
-def measure(pairs: list[tuple[str, str]], thresholds: int) -> dict[str, Any]:
-    # Its own loader takes only 8-bit maps.
-    def count(sample: dict[str, str]) -> Any:
-        return evaluate_boundaries_threshold_multiple_gts(
-            check_thresholds(thresholds),
-            img_as_float(imread(sample["name"])),
-            load_bsds_gt_boundaries(sample["truth"]),
-        )
-
+def count(pair: tuple[str, str], thresholds: int) -> tuple[float, Any]:
+    """The seconds that one map takes, and its counts. pyEdgeEval's loader takes only 8 bits."""
     start = time.perf_counter()
-    samples = [{"name": edge_map, "truth": truth} for edge_map, truth in pairs]
-    _, _, scores = calculate_metrics(count, thresholds, samples, nproc=1)
-    return {
-        "seconds": time.perf_counter() - start,
-        "scores": {"ods": scores["ODS_f1"], "ois": scores["OIS_f1"]},
-    }
+    counts = evaluate_boundaries_threshold_multiple_gts(
+        check_thresholds(thresholds),
+        img_as_float(imread(pair[0])),
+        load_bsds_gt_boundaries(pair[1]),
+    )
+    return time.perf_counter() - start, counts
+
+
+def measure(pairs: list[tuple[str, str]], thresholds: int, processes: int) -> dict[str, Any]:
+    with ProcessPoolExecutor(processes) as pool:
+        seconds, counts = zip(*pool.map(partial(count, thresholds=thresholds), pairs), strict=True)
+    samples = [{"name": str(place), "counts": each} for place, each in enumerate(counts)]
+    _, _, scores = calculate_metrics(itemgetter("counts"), thresholds, samples, nproc=1)
+    return {"seconds": sum(seconds), "scores": {"ods": scores["ODS_f1"], "ois": scores["OIS_f1"]}}
 
 
 if __name__ == "__main__":

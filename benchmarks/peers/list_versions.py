@@ -4,5 +4,14 @@ from benchmarks.versions import versions
 
 if __name__ == "__main__":
     print(
-        versions("torch", "pyEdgeEval", "PySODMetrics", "scikit-learn", "monai", "surface-distance")
+        versions(
+            "torch",
+            "onnxruntime",
+            "openvino",
+            "pyEdgeEval",
+            "PySODMetrics",
+            "scikit-learn",
+            "monai",
+            "surface-distance",
+        )
     )

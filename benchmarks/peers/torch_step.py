@@ -1,13 +1,14 @@
 """Times a training step of a network's PyTorch twin, from its original's weights and batch."""
 
 from functools import partial
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-from benchmarks.peers.twins import dinov2, hed, losses, u2net, unets
+from benchmarks.peers.twins import dinov2, hed, losses, u2net, unets, vnet
 from benchmarks.peers.twins.layers import DropBlock
 from benchmarks.script import serve, time_steps
 
@@ -19,13 +20,15 @@ NETWORKS = {
     "PyramidNet": dinov2.PyramidNet,
     "SalientU2Net": u2net.U2Net,
     "SalientU2NetP": u2net.U2Net,
+    "PlainVNet": vnet.VNet,
+    "V2Net": vnet.VNet,
 }
 LOSSES: dict[str, Any] = {
     "BalancedEdgeLoss": losses.balanced_edge,
     "SoftBCELoss": losses.soft_bce,
     "WeightedCrossEntropyLoss": losses.weighted,
 }
-FORMATS = {"channels last": torch.channels_last, "channels first": torch.contiguous_format}
+CHANNELS_LAST = {4: torch.channels_last, 5: torch.channels_last_3d}
 
 
 def load_parameters(network: nn.Module, arrays: Any, settings: list[dict[str, Any]]) -> None:
@@ -67,7 +70,14 @@ def build_optimizer(network: nn.Module, twin: dict[str, Any]) -> torch.optim.Opt
 
 
 def measure(
-    twin: dict[str, Any], start: str, device: str, threads: int, layout: str, timing: dict[str, Any]
+    twin: dict[str, Any],
+    start: str,
+    device: str,
+    threads: int,
+    channels_last: bool,
+    bfloat16: bool,
+    compiled: bool,
+    timing: dict[str, Any],
 ) -> dict[str, Any]:
     torch.set_num_threads(threads)
     on_gpu = torch.backends.cudnn.benchmark = device == "gpu"
@@ -75,23 +85,31 @@ def measure(
     network = NETWORKS[twin["model"]["type"]](**twin["model"])
     with np.load(start) as arrays:
         load_parameters(network, arrays, twin["parameters"])
-        load_frozen(network, arrays, twin["bfloat16"])
-        image = torch.from_numpy(arrays["img"]).to(place, memory_format=FORMATS[layout])
-        label = torch.from_numpy(arrays["label"]).to(place)
-    network.to(place, memory_format=FORMATS[layout])
+        load_frozen(network, arrays, bfloat16)
+        image, label = (torch.from_numpy(arrays[field]).to(place) for field in ("img", "label"))
+    layout = CHANNELS_LAST[image.ndim] if channels_last else torch.contiguous_format
+    image, network = image.to(memory_format=layout), network.to(place)
+    for parameter in (each for each in network.parameters() if each.ndim == image.ndim):
+        parameter.data = parameter.data.to(memory_format=layout)
     optimizer = build_optimizer(network, twin)
     scaler = torch.amp.GradScaler(init_scale=1024, enabled=on_gpu)
 
-    def step() -> torch.Tensor:
-        with torch.autocast(place, enabled=on_gpu or twin["bfloat16"]):
+    def forward() -> torch.Tensor:
+        with torch.autocast(place, enabled=on_gpu or bfloat16):
             outputs = network(image)
         target = label[:, None].float()
-        terms = torch.stack(
+        return torch.stack(
             [
                 loss["coef"] * LOSSES[loss["type"]](output.float(), target, **loss)
                 for loss, output in zip(twin["losses"], outputs, strict=True)
             ]
         )
+
+    # The first step is eager: its random layers are off, which would be compiled apart.
+    passes = chain([forward], repeat(torch.compile(forward) if compiled else forward))
+
+    def step() -> torch.Tensor:
+        terms = next(passes)()
         scaler.scale(terms.sum()).backward()
         if clipping := twin["optimizer"].get("grad_clip_cfg"):
             scaler.unscale_(optimizer)

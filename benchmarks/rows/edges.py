@@ -15,7 +15,7 @@ from ppseg_repro.io.images import write_image
 from ppseg_repro.io.score_maps import read_score_map
 from ppseg_repro.metrics.edges import suppress_non_maxima
 
-PEER = Goal("`eval_bsds.py` against pyEdgeEval, per core", "×", at_least=2000)
+PEER = Goal("`eval_bsds.py` against pyEdgeEval", "×", at_least=2000)
 WHOLE = Goal("`eval_bsds.py` on 200 maps", " s", at_most=6)
 NMS = Goal("Time that NMS adds to 200 maps", " s", at_most=1)
 CEVAL = Goal("`eval_bsds.py --protocol ceval` on 200 maps", " s", at_most=30)
@@ -27,10 +27,10 @@ MATLAB's. Times without a peer are the median of three runs. The time of NMS is 
 from the same maps thinned beforehand; that of compilation, the difference between an empty cache
 and a full one.
 
-pyEdgeEval is run on a sample: CED maps at evenly spaced ranks of their number of edge pixels, so
-the median map for a sample of one (`--edge_sample`). Its time, without start-up, is scaled up to
-200 maps, while ours really scores the sample repeated to 200. Both use one core. Its matcher,
-like MATLAB's, is randomised, so the scores are close and not equal."""
+pyEdgeEval is run on a sample: CED maps at evenly spaced ranks of their number of edge pixels
+(`--edge_sample`), in as many processes as we have threads. The maps' times, without start-up, are
+summed, shared evenly among the cores and scaled up to 200 maps, while ours really scores the sample
+repeated to 200. Its matcher, like MATLAB's, is randomised, so the scores are only close."""
 
 MAPS = 200
 CED = "edges/ced/nms"
@@ -116,12 +116,13 @@ def against_peer(bench: Bench) -> list[Line]:
     sample = [by_size[int((part + 0.5) * MAPS / size)] for part in range(size)]
     # A whole number of rounds leaves the pooled scores as the sample's own.
     count, thresholds = (size, 2) if bench.smoke else (MAPS // size * size, 99)
-    one_core = replace(bench, threads=1)
-    flags = ["--no_nms", "--workers", 1, "--thresholds", thresholds]
-    ours, scores = one_core.scores("eval_bsds", *job(bench, sample, count), *flags)
-    pairs = [(path, truth_of(path)) for path in sample]
-    run = one_core.peer("edge_scores", pairs=pairs, thresholds=thresholds)
-    peer = Cost(run.report["seconds"] * count / size, run.cost.peak_mb)
+    flags = ["--no_nms", "--workers", bench.threads, "--thresholds", thresholds]
+    ours, scores = bench.scores("eval_bsds", *job(bench, sample, count), *flags)
+    pairs = [(path, truth_of(path)) for path in reversed(sample)]  # The slowest start first.
+    run = replace(bench, threads=1).peer(
+        "edge_scores", pairs=pairs, thresholds=thresholds, processes=bench.threads
+    )
+    peer = Cost(run.report["seconds"] / bench.threads * count / size, run.cost.peak_mb)
     check = Check.of_scores(scores, run.report["scores"], 2e-3)
     names = ", ".join(path.stem for path in sample)
     return [Line.speed_up(PEER, f"{count} maps; the sample is {size} ({names})", ours, peer, check)]

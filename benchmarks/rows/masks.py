@@ -13,14 +13,15 @@ from ppseg_repro.io.images import write_image
 from ppseg_repro.io.masks import read_mask
 
 GOAL = Goal("`eval_masks.py` with AUC against scikit-learn", "×", at_least=10)
+BARE = Goal("`eval_masks.py` without plots and pictures against scikit-learn", "×")
 WHOLE = Goal("`eval_masks.py` with its distances", " s")
 METHOD = """\
 Whole processes, start-up included, on DRIVE's test set, repeated for the larger job. The 8-bit
 probability maps are the second observer's masks, blurred and with noise added. scikit-learn
 makes one call to `roc_auc_score` and one to `confusion_matrix`, inside the field of view; it has
 no threads for them. Ours also scores the whole image and each image, and writes its tables,
-plots and pictures. It runs with `--no_distances`, and then without, which adds HD95 and surface
-Dice."""
+plots and pictures. It runs with `--no_distances`; then also with `--worst 0 --plot_format`, which
+draws nothing; and then with its defaults, which add HD95 and surface Dice."""
 
 
 def _soft_maps(folder: Path) -> list[Path]:
@@ -48,11 +49,13 @@ def measure(count: int, bench: Bench) -> list[Line]:
     maps, masks, views = folders = _folders(bench, count)
     command = "eval_masks", "--pred", maps, "--gt", masks, "--fov", views
     ours, scores = bench.scores(*command, "--no_distances")
+    bare, _ = bench.scores(*command, "--no_distances", "--worst", 0, "--plot_format")
     peer = bench.peer("mask_scores", triples=list(zip(*map(inputs.files, folders), strict=True)))
     check = Check.of_scores(scores, peer.report, 1e-6)
     job, whole = f"{count} maps of 565×584", bench.scores(*command)[0]
     return [
         Line.speed_up(GOAL, job, ours, peer.cost, check),
+        Line.speed_up(BARE, job, bare, peer.cost, check),
         Line(WHOLE, job, whole.seconds, whole),
     ]
 

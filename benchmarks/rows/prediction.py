@@ -1,4 +1,4 @@
-"""predict.py on a folder, against stock Paddle."""
+"""predict.py on a folder, against ONNX Runtime and OpenVINO."""
 
 from functools import partial
 from pathlib import Path
@@ -8,38 +8,44 @@ import numpy as np
 from PIL import Image
 
 from benchmarks import inputs
-from benchmarks.bench import Bench, Row
+from benchmarks.bench import KEEPING_MEMORY, Bench, Row, Run
 from benchmarks.records import Check, Cost, Goal, Line
 from ppseg_repro.io.score_maps import read_score_map
-from ppseg_repro.paths import WEIGHTS
 
-STOCK = Goal("`predict.py` on a folder against stock Paddle", "×", at_least=4)
+FLOAT32 = Goal("`predict.py`, convolutional models, against the faster runtime in float32", "×", 2)
+DEFAULT = Goal("`predict.py`, convolutional models, against OpenVINO's default", "×", at_least=1.2)
+ENCODERS = Goal("`predict.py`, DINOv2 models, against the faster runtime's default", "×", 1.2)
 ON_GPU = Goal("`predict.py` on a folder", " photos a second")
 METHOD = """\
-The whole command, start-up included, on BSDS500's test photos resized to the size shown, with
-the shipped weights, or untrained ones where marked, and `--own_scale`. Stock Paddle
-(`--stock_kernels`) is run on a sample, the first few photos; the rest are counted at the mean
-interval between its output files. The difference is the largest in any pixel of the sample's
-8-bit maps, where one level is 0.0039."""
+The time a photo, from decoding to the saved map, without start-up: the mean interval between the
+output files after the first quarter. The photos are BSDS500's, resized to the size shown, and run
+with the shipped weights, `--own_scale` and no flips. The peers run our ONNX export of the same
+model, with telemetry off and glibc set as our commands set it, and save in a second thread.
+OpenVINO is compiled for that one size; its default is bfloat16 where the processor has it. The
+difference is the largest mean one of a map."""
 
 
 class Job(NamedTuple):
     config: str
     size: tuple[int, int]
-    photos: int = 50
-    sample: int = 3
-    batch: int = 1
-    """How many photos of this size `predict` takes at once."""
+    photos: int
+    """Small inputs run in batches of up to 8, so their number is a multiple of 32."""
+
+
+class Timed(NamedTuple):
+    cost: Cost
+    maps: list[Path]
 
 
 JOBS = {
-    "hed_cbam_small": Job("hed_cbam_bsds_fast", (481, 321)),
-    "hed_cbam_large": Job("hed_cbam_bsds_fast", (1280, 720), photos=8, sample=2),
-    "hed": Job("hed_bsds", (481, 321)),
-    "sd_unet": Job("sd_unet_drive_fast", (565, 584)),
-    "unetpp": Job("unetpp_tongue_fast", (768, 576), photos=200, sample=24, batch=8),
-    "u2netp": Job("u2netp_duts_fast", (400, 300), photos=200, sample=24, batch=8),
-    "u2net": Job("u2net_duts", (400, 300), photos=30),
+    "hed_cbam_small": Job("hed_cbam_bsds_fast", (481, 321), 16),
+    "hed_cbam_large": Job("hed_cbam_bsds_fast", (1277, 719), 4),
+    "sd_unet": Job("sd_unet_drive_fast", (565, 584), 32),
+    "unetpp": Job("unetpp_tongue_fast", (768, 576), 128),
+    "u2netp": Job("u2netp_duts_fast", (400, 300), 128),
+    "dinov2_small": Job("dinov2_bsds_fast", (481, 321), 16),
+    "dinov2_base": Job("dinov2_bsds", (481, 321), 4),
+    "dinov2_duts": Job("dinov2_duts", (400, 300), 32),
 }
 
 
@@ -49,40 +55,46 @@ def _photos(job: Job, folder: Path) -> list[Path]:
     return inputs.files(folder)
 
 
-def _weights(bench: Bench, config: str) -> Path:
-    weights = WEIGHTS / f"{config}.safetensors"
-    if not weights.exists():
-        weights = bench.folder() / weights.name
-        bench.worker("untrained_weights", config=config, path=weights)
-    return weights
+def _timed(run: Run, folder: Path) -> Timed:
+    maps = inputs.files(folder)
+    ends = [path.stat().st_mtime for path in maps[max(len(maps) // 4 - 1, 0) :]]
+    return Timed(Cost(max(float(np.diff(ends).mean()), 1e-6), run.cost.peak_mb), maps)
 
 
 def measure(job: Job, bench: Bench) -> list[Line]:
-    job = Job(job.config, (70, 66), 3, 2) if bench.smoke else job
-    photos, weights = _photos(job, bench.folder()), _weights(bench, job.config)
+    job = Job(job.config, (70, 66), 3) if bench.smoke else job
+    photos, bench = _photos(job, bench.folder()), bench.having(KEEPING_MEMORY)
+    model = ["-c", job.config, "--opts", "test_config.aug_eval=False"]
+    name = f"`{job.config}`, {job.size[0]}×{job.size[1]}"
 
-    def predict(count: int, *flags: str) -> tuple[Cost, list[Path]]:
-        folder, maps = inputs.link(photos, count, bench.folder()), bench.folder()
-        model = ["-c", job.config, "--model_path", weights, "--own_scale"]
-        device = ["--device", bench.device, "--threads", bench.threads, *flags]
-        run = bench.tool("predict", *model, *device, "--image_path", folder, "--save_dir", maps)
-        return run.cost, inputs.files(maps)
+    def predict(source: Path) -> Timed:
+        maps, device = bench.folder(), ["--device", bench.device, "--threads", bench.threads]
+        arguments = [*model, "--own_scale", *device, "--image_path", source, "--save_dir", maps]
+        return _timed(bench.tool("predict", *arguments), maps)
 
-    predict(1)  # Fills Numba's cache.
-    ours, maps = predict(job.photos)
-    name = f"`{job.config}`, {job.photos} photos of {job.size[0]}×{job.size[1]}"
-    name += "" if weights.parent == WEIGHTS else ", untrained"
     if bench.device == "gpu":
-        return [Line(ON_GPU, name, job.photos / ours.seconds, ours)]
+        cost = predict(photos[0].parent).cost
+        return [Line(ON_GPU, name, 1 / cost.seconds, cost)]
+    export = bench.folder()
+    bench.tool("export", *model, "--format", "onnx", "--save_dir", export)
 
-    sample, stock_maps = predict(job.sample, "--stock_kernels")
-    batch_ends = [path.stat().st_mtime for path in stock_maps[job.batch - 1 :: job.batch]]
-    interval = np.diff(batch_ends).mean() / job.batch
-    stock = Cost(sample.seconds + (job.photos - job.sample) * float(interval), sample.peak_mb)
-    pairs = zip(maps, stock_maps, strict=False)
-    differences = (np.abs(read_score_map(a) - read_score_map(b)).max() for a, b in pairs)
-    check = Check.of_largest("probability", differences, 0.004)
-    return [Line.speed_up(STOCK, f"{name}; sample of {job.sample}", ours, stock, check)]
+    def in_runtime(runtime: str) -> Timed:
+        maps, onnx = bench.folder(), export / "model.onnx"
+        job = {"model": onnx, "photos": photos, "maps": maps, "threads": bench.threads}
+        return _timed(bench.peer("runtimes", runtime=runtime, **job), maps)
+
+    rivals = {ENCODERS: ("ONNX Runtime", "OpenVINO")}
+    if not job.config.startswith("dinov2"):
+        rivals = {FLOAT32: ("ONNX Runtime", "OpenVINO in float32"), DEFAULT: ("OpenVINO",)}
+    ours, lines = predict(photos[0].parent), []
+    for goal, runtimes in rivals.items():
+        peers = {runtime: in_runtime(runtime) for runtime in runtimes}
+        best = min(peers, key=lambda runtime: peers[runtime].cost.seconds)
+        pairs = zip(ours.maps, peers[best].maps, strict=True)
+        differences = (np.abs(read_score_map(a) - read_score_map(b)).mean() for a, b in pairs)
+        check = Check.of_largest("probability", differences, 1e-4 if goal is FLOAT32 else 0.03)
+        lines.append(Line.speed_up(goal, f"{name}; {best}", ours.cost, peers[best].cost, check))
+    return lines
 
 
 CASES = {name: partial(measure, job) for name, job in JOBS.items()}

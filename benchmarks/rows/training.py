@@ -1,36 +1,38 @@
-"""The training step against stock Paddle and against PyTorch."""
+"""The training step against PyTorch at its fastest."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.bench import Bench, Row, Run
+from benchmarks.bench import AVX2, KEEPING_MEMORY, Bench, Row, Run
 from benchmarks.records import Check, Cost, Goal, Line
 
-STOCK = Goal("Training step against stock Paddle", "×", at_least=3)
-HED = Goal("Training step of HED and HED-CBAM against PyTorch", "×", at_least=2)
-UNETS = Goal("Training step of the U-Nets against PyTorch", "×", at_least=1.2)
-ENCODERS = Goal("Training step of the DINOv2 networks against PyTorch", "×", at_least=1)
+CONVOLUTIONS = Goal("Training step of the 2-D convolutional networks against PyTorch", "×", 2)
+ENCODERS = Goal("Training step of the DINOv2 networks against PyTorch", "×", at_least=1.5)
+VOLUMES = Goal("Training step of V-Net and V2-Net against PyTorch", "×", at_least=1.2)
+ON_AVX2 = Goal("Training step against eager PyTorch, both held to AVX2", "×", at_least=2)
+MEMORY = Goal("Memory that the steps add, as a share of eager PyTorch's", "×", at_most=1)
 ON_GPU = Goal("Training step against PyTorch, mixed precision", "×")
 METHOD = """\
 Forward pass, losses, backward pass and update, with the named config's network, loss and
-optimiser, on one generated batch; the median of at least three steps and a second, after a warm-
-up. Stock Paddle is `--stock_kernels`, timed for at least one step and two seconds. PyTorch runs
-the same network from the same weights, eagerly, with its fused optimiser and its default
-allocator, in both memory formats; the faster is shown. The CPU computes in float32, but for the
-DINOv2 networks where it has bfloat16: there our transformer multiplies in that, and PyTorch runs
-under its autocast, with fused attention and with the frozen weights cast beforehand. On a GPU
-both use float16 mixed precision, and memory is the card's. The difference is the largest
-relative one in any output's loss, in the first step and, after one update, in the second.
-DropBlock draws otherwise in each framework, so there only the first step is compared, with it
-switched off.
+optimiser (Adam in place of Muon), on one generated batch; the median of at least five steps and a
+second, after a warm-up. Ours runs with its defaults: float32, but for a transformer's products.
 
-Stock Paddle can be slower on several threads than on one, which raises the ratios against it,
-here and for prediction. `--threads 1` measures without that."""
+PyTorch runs the same network from the same weights, with its fused optimiser and attention, frozen
+weights cast beforehand, and glibc set as our commands set it. It runs under bfloat16 autocast in
+both memory formats, and in float32; the fastest of those then runs under `torch.compile` too,
+losses included. The fastest of all is shown. On a GPU both sides use float16 mixed precision, and
+memory is the card's.
 
-_TIMING = {"warm_up": 1, "steps": 3, "seconds": 1.0}
-_STOCK_TIMING = {"warm_up": 1, "steps": 1, "seconds": 2.0}
+The difference is the largest relative one in any output's loss, in the first step and, after one
+update, in the second. DropBlock draws otherwise in each framework, so there only the first step is
+compared, with it switched off. The memory that steps add is the process's peak less its size before
+the first step; on our side that includes loading the kernels."""
+
+_TIMING = {"warm_up": 3, "steps": 5, "seconds": 1.0}
+_SEARCH_TIMING = {"warm_up": 1, "steps": 2, "seconds": 0.3}
 _GPU_TIMING = {"warm_up": 10, "steps": 20, "seconds": 3.0}
 _SMOKE_TIMING = {"warm_up": 1, "steps": 1, "seconds": 0.0}
 # Adam's first update has full size even where a gradient is only rounding error. After it, stock
@@ -42,65 +44,88 @@ _MIXED_TOLERANCES = (2e-2, 1e-1)
 class Job(NamedTuple):
     config: str
     goal: Goal
-    shape: tuple[int, int, int]
-    """Batch, height and width."""
+    shape: tuple[int, ...]
+    """The batch, and then the sides."""
+
+
+class Setting(NamedTuple):
+    """A way to run PyTorch."""
+
+    channels_last: bool
+    bfloat16: bool
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        names = "channels last", "bfloat16", "compiled"
+        return ", ".join(name for name, used in zip(names, self, strict=True) if used) or "eager"
 
 
 JOBS = {
-    "hed_cbam_small": Job("hed_cbam_bsds_fast", HED, (2, 224, 224)),
-    "hed_cbam_large": Job("hed_cbam_bsds", HED, (1, 400, 400)),
-    "hed_small": Job("hed_bsds", HED, (2, 224, 224)),
-    "sd_unet_small": Job("sd_unet_drive_fast", UNETS, (4, 128, 128)),
-    "sd_unet_large": Job("sd_unet_drive", UNETS, (2, 592, 592)),
-    "unetpp_small": Job("unetpp_tongue_fast", UNETS, (4, 96, 128)),
-    "unetpp_large": Job("unetpp_tongue", UNETS, (1, 288, 384)),
-    # Not the short recipe, whose Muon has no twin: PyTorch's takes no convolutions.
-    "u2netp_small": Job("u2netp_duts", UNETS, (8, 96, 96)),
-    "u2netp_large": Job("u2netp_duts", UNETS, (2, 288, 288)),
-    "u2net_large": Job("u2net_duts", UNETS, (1, 288, 288)),
+    "hed_cbam_small": Job("hed_cbam_bsds_fast", CONVOLUTIONS, (2, 224, 224)),
+    "hed_cbam_large": Job("hed_cbam_bsds", CONVOLUTIONS, (1, 400, 400)),
+    "sd_unet_small": Job("sd_unet_drive_fast", CONVOLUTIONS, (4, 128, 128)),
+    "sd_unet_large": Job("sd_unet_drive", CONVOLUTIONS, (2, 592, 592)),
+    "unetpp_small": Job("unetpp_tongue_fast", CONVOLUTIONS, (4, 96, 128)),
+    "unetpp_odd": Job("unetpp_tongue", CONVOLUTIONS, (1, 283, 377)),
+    "u2netp": Job("u2netp_duts_fast", CONVOLUTIONS, (8, 96, 96)),
+    "u2net": Job("u2net_duts", CONVOLUTIONS, (1, 288, 288)),
     "dinov2_small": Job("dinov2_bsds_fast", ENCODERS, (1, 320, 320)),
     "dinov2_base": Job("dinov2_bsds", ENCODERS, (1, 224, 224)),
     "dinov2_batch": Job("dinov2_duts", ENCODERS, (4, 256, 256)),
+    "vnet": Job("vnet_hippocampus_fast", VOLUMES, (2, 40, 56, 40)),
+    "v2net": Job("v2net_hippocampus_fast", VOLUMES, (2, 40, 56, 40)),
+    "avx2_hed_cbam": Job("hed_cbam_bsds_fast", ON_AVX2, (2, 224, 224)),
+    "avx2_sd_unet": Job("sd_unet_drive_fast", ON_AVX2, (4, 128, 128)),
+    "avx2_u2netp": Job("u2netp_duts_fast", ON_AVX2, (8, 96, 96)),
 }
 
 
 def measure(job: Job, bench: Bench) -> list[Line]:
     on_gpu = bench.device == "gpu"
-    batch, height, width = (
-        (2, *((64, 80) if job.goal is ENCODERS else (66, 70))) if bench.smoke else job.shape
-    )
-    shape = (batch * 4 if on_gpu else batch, height, width)
+    if on_gpu and job.goal is ON_AVX2:
+        return []
+    batch, *sides = job.shape
+    if bench.smoke:
+        batch, sides = 2, [16, 16, 16] if job.goal is VOLUMES else [64, 80]
+    shape = (batch * 4 if on_gpu else batch, *sides)
     timing = _SMOKE_TIMING if bench.smoke else _GPU_TIMING if on_gpu else _TIMING
-    start = bench.folder() / "start.npz"
-    common = {"device": bench.device, "threads": bench.threads}
+    bench = bench.having(KEEPING_MEMORY | (AVX2 if job.goal is ON_AVX2 else {}))
+    common = {"device": bench.device, "threads": bench.threads, "start": bench.folder() / "0.npz"}
     in_paddle = partial(bench.worker, "paddle_step", config=job.config, shape=shape, **common)
+    first = in_paddle(timing=_SMOKE_TIMING)  # Fills Numba's cache.
 
-    ours = in_paddle(start=start, stock=False, timing=timing)
-    in_torch = partial(bench.peer, "torch_step", twin=ours.report["twin"], start=start, **common)
-    twins = {
-        layout: in_torch(layout=layout, timing=timing)
-        for layout in ("channels last", "channels first")
-    }
-    layout = min(twins, key=lambda layout: twins[layout].report["seconds"])
+    def in_torch(setting: Setting, timing: dict[str, float] = timing) -> Run:
+        return bench.peer(
+            "torch_step", twin=first.report["twin"], timing=timing, **setting._asdict(), **common
+        )
+
+    search = _SEARCH_TIMING if timing is _TIMING else timing
+    eager = _fastest_eager(in_torch, first.report["has_bfloat16"], search)
+    ours, runs = in_paddle(timing=timing), {eager: in_torch(eager)}
+    if not (bench.smoke or job.goal is ON_AVX2):
+        runs[eager._replace(compiled=True)] = in_torch(eager._replace(compiled=True))
+    best = min(runs, key=lambda setting: runs[setting].report["seconds"])
     name = f"`{job.config}`, {'×'.join(map(str, shape))}"
-    if on_gpu:
-        return [_line(ON_GPU, f"{name}, {layout}", ours, twins[layout])]
-    lines = [_line(job.goal, f"{name}, {layout}", ours, twins[layout])]
-    if bench.with_stock and job.goal is not ENCODERS:
-        stock = in_paddle(start=None, stock=True, timing=timing if bench.smoke else _STOCK_TIMING)
-        lines.append(_line(STOCK, name, ours, stock))
-    return lines
-
-
-def _line(goal: Goal, job: str, ours: Run, peer: Run) -> Line:
-    differences = np.abs(np.divide(ours.report["losses"], peer.report["losses"]) - 1)
-    tolerances = _MIXED_TOLERANCES if goal in (ON_GPU, ENCODERS) else _TOLERANCES
+    differences = np.abs(np.divide(ours.report["losses"], runs[best].report["losses"]) - 1)
+    tolerances = _MIXED_TOLERANCES if on_gpu or first.report["has_bfloat16"] else _TOLERANCES
     checks = map(Check.of_largest, ("step 1", "step 2"), differences, tolerances)
-    return Line.speed_up(goal, job, _step_cost(ours), _step_cost(peer), *checks)
+    goal, costs = ON_GPU if on_gpu else job.goal, (_cost(ours), _cost(runs[best]))
+    line = Line.speed_up(goal, f"{name}; {best}", *costs, *checks)
+    if on_gpu or job.goal is ON_AVX2:
+        return [line]
+    added = [_cost(run, "added_mb") for run in (ours, runs[eager])]
+    return [line, Line(MEMORY, name, added[0].peak_mb / added[1].peak_mb, *added)]
 
 
-def _step_cost(run: Run) -> Cost:
-    return Cost(run.report["seconds"], run.report["gpu_mb"] or run.cost.peak_mb)
+def _fastest_eager(
+    in_torch: Callable[..., Run], has_bfloat16: bool, timing: dict[str, float]
+) -> Setting:
+    settings = {Setting(True, has_bfloat16), Setting(False, has_bfloat16), Setting(True, False)}
+    return min(sorted(settings), key=lambda each: in_torch(each, timing).report["seconds"])
+
+
+def _cost(run: Run, memory: str = "peak_mb") -> Cost:
+    return Cost(run.report["seconds"], run.report["gpu_mb"] or run.report[memory])
 
 
 CASES = {name: partial(measure, job) for name, job in JOBS.items()}

@@ -17,7 +17,7 @@ def measure(config: str, threads: int) -> dict[str, Any]:
     photo = dataset.read_photo(dataset.samples[0])
     return {
         "seconds": time_each(model, [photo] * _CALLS)["seconds"] / _CALLS,
-        "size": photo.shape[:2],
+        "size": photo.voxels.shape[1:] if model.scans else photo.shape[:2],
     }
 
 

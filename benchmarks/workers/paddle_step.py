@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from benchmarks.script import serve, time_steps
 from ppseg_repro.backend.device import Device, select_device
 from ppseg_repro.cli.process import prepare_for_paddle
-from ppseg_repro.models import DINOv2
 from ppseg_repro.models.blocks.dropblock import DropBlock
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.training.step import TrainStep
@@ -33,14 +32,18 @@ def fill_zero_layers(model: paddle.nn.Layer) -> None:
             parameter.set_value(random.normal(0, 0.02, parameter.shape).astype(np.float32))
 
 
-def starting_point(model: paddle.nn.Layer, shape: list[int]) -> dict[str, NDArray[Any]]:
+def starting_point(
+    model: paddle.nn.Layer, shape: list[int], classes: int
+) -> dict[str, NDArray[Any]]:
     """The weights and a batch."""
     fill_zero_layers(model)
     random = np.random.default_rng(1)
     tensors = learned(model) | dict(model.named_buffers())
     return {name: tensor.numpy() for name, tensor in tensors.items()} | {
-        "img": random.standard_normal((shape[0], 3, *shape[1:]), dtype=np.float32),
-        "label": (random.random(shape) < FOREGROUND).astype(np.int64),
+        "img": random.standard_normal(
+            (shape[0], 3 if len(shape) == 3 else 1, *shape[1:]), dtype=np.float32
+        ),
+        "label": (random.random(shape) < FOREGROUND) * random.integers(1, classes, shape),
     }
 
 
@@ -78,39 +81,38 @@ def describe(recipe: Recipe, model: paddle.nn.Layer) -> dict[str, Any]:
 def measure(
     config: str,
     shape: list[int],
-    start: str | None,
+    start: str,
     device: str,
     threads: int,
-    stock: bool,
     timing: dict[str, Any],
 ) -> dict[str, Any]:
-    chosen = select_device(device, stock, threads)
+    chosen = select_device(device, threads=threads)
     with chosen.active():
         return _measure(config, shape, start, chosen, timing)
 
 
 def _measure(
-    config: str, shape: list[int], start: str | None, chosen: Device, timing: dict[str, Any]
+    config: str, shape: list[int], start: str, chosen: Device, timing: dict[str, Any]
 ) -> dict[str, Any]:
     paddle.seed(0)
     recipe = Recipe(config)
     schedule = {"type": "PolynomialDecay", "learning_rate": RATE, "end_lr": RATE}
     recipe.settings["lr_scheduler"] = schedule
+    if recipe.settings["optimizer"]["type"] == "Muon":  # PyTorch's takes no convolutions.
+        recipe.settings["optimizer"] = {"type": "Adam"}
     recipe.train_dataset = SimpleNamespace(class_frequencies=lambda: [1 - FOREGROUND, FOREGROUND])
     model = recipe.build_model(pretrained=False)
-    arrays = starting_point(model, shape)
-    if start:
-        np.savez(start, **arrays)
+    arrays = starting_point(model, shape, recipe.num_classes)
+    np.savez(start, **arrays)
     batch = {field: paddle.to_tensor(arrays[field]) for field in ("img", "label")}
     del arrays
     optimizer = recipe.build_optimizer(model)
-    is_transformer = any(isinstance(each, DINOv2) for each in model.sublayers())
-    twin = describe(recipe, model) | {"bfloat16": chosen.bfloat16 and is_transformer}
+    twin = describe(recipe, model)
     step = TrainStep(model, recipe.loss, optimizer, chosen)
     random_layers = [each for each in model.sublayers() if isinstance(each, DropBlock)]
     report = time_steps(lambda: step(batch), random_layers, **timing)
     gpu_mb = paddle.device.cuda.max_memory_allocated() / 1e6 if chosen.is_gpu else None
-    return report | {"gpu_mb": gpu_mb, "twin": twin}
+    return report | {"gpu_mb": gpu_mb, "twin": twin, "has_bfloat16": chosen.bfloat16}
 
 
 if __name__ == "__main__":

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, get_args
 
 import paddle
 
 from ppseg_repro.backend import kernels
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.yaml_files import refuse_unknown
 from ppseg_repro.runtime import usable_cores
 
 AmpLevel = Literal["O1", "O2"]
+Precision = Literal["fp32", "fp16", "bf16"]
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ class Device:
     amp_level: AmpLevel | None = None
     """Set under mixed precision."""
     bfloat16: bool = False
-    """Whether a transformer's products are in bfloat16 when it trains on the CPU."""
+    """Whether a transformer's products are in bfloat16, on the CPU."""
 
     @property
     def is_gpu(self) -> bool:
@@ -53,10 +55,18 @@ class Device:
         if self.fast_kernels:
             kernels.accelerate_optimizer(optimizer)
 
+    def products(self) -> AbstractContextManager[Any]:
+        """The context for a prediction."""
+        return kernels.bfloat16_products() if self.bfloat16 else nullcontext()
+
+    def in_float32(self) -> "Device":
+        """The same device, for scores that must not depend on the processor."""
+        return replace(self, bfloat16=False)
+
     def autocast(self) -> AbstractContextManager[Any]:
         """The context for a training step's forward pass. Weights and gradients stay in float32."""
         if self.amp_level is None:
-            return kernels.bfloat16_products() if self.bfloat16 else nullcontext()
+            return self.products()
         return paddle.amp.auto_cast(level=self.amp_level, dtype="float16")
 
     @contextmanager
@@ -83,7 +93,7 @@ def select_device(
     name: str | None = None,
     stock_kernels: bool = False,
     threads: int | None = None,
-    precision: Literal["fp32", "fp16"] | None = None,
+    precision: Precision | None = None,
     amp_level: AmpLevel = "O1",
 ) -> Device:
     """The device "cpu", "gpu" or "gpu:N". By default: CUDA with fp16 when there is a card."""
@@ -94,6 +104,7 @@ def select_device(
             f"The device '{name}' is not available: this Paddle sees {cards} CUDA cards. "
             "Use 'cpu', or install paddlepaddle-gpu and use 'gpu'."
         )
+    refuse_unknown([precision or "fp32"], get_args(Precision), "a precision")
     is_gpu = name != "cpu"
     # Paddle's autocast turns itself off on a card without tensor cores.
     has_fp16 = is_gpu and paddle.device.cuda.get_device_capability(_card(name))[0] >= 7
@@ -103,7 +114,9 @@ def select_device(
     threads = threads or max(1, usable_cores() // int(os.environ.get("PADDLE_LOCAL_SIZE", 1)))
     fast_kernels = not (is_gpu or stock_kernels) and kernels.available()
     level = amp_level if has_fp16 and precision != "fp32" else None
-    bfloat16 = fast_kernels and precision is None and kernels.has_bfloat16()
+    bfloat16 = fast_kernels and precision != "fp32" and kernels.has_bfloat16()
+    if precision == "bf16" and not bfloat16:
+        raise UserError("--precision bf16 needs the fast CPU kernels and AVX-512 with BF16.")
     return Device(name, threads, fast_kernels, level, bfloat16)
 
 

@@ -1,8 +1,11 @@
 """What Paddle has no public call for, and where its versions differ."""
 
 import importlib.util
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
+from typing import Any
 
 import paddle
 from paddle import Tensor, nn
@@ -10,6 +13,7 @@ from paddle import Tensor, nn
 from ppseg_repro.errors import UserError
 
 PADDLE_VERSION: str = paddle.__version__
+_PATCHING = threading.RLock()
 
 
 def onnx_obstacle() -> str | None:
@@ -56,3 +60,21 @@ def reusable_names() -> AbstractContextManager[None]:
 def set_math_threads(count: int) -> None:
     """The threads of Paddle's own CPU kernels."""
     paddle.base.core.set_num_threads(count)
+
+
+@contextmanager
+def parameters_left_at_zero() -> Iterator[None]:
+    """For a model that is about to be loaded: drawing random weights takes longer than that."""
+    initializer, zeros = paddle.nn.initializer.Initializer, paddle.nn.initializer.Constant(0.0)
+    thread = threading.get_ident()
+
+    def initialise(self: Any, *arguments: Any, **named: Any) -> Any:
+        is_random = hasattr(self, "_seed") and threading.get_ident() == thread
+        return original(zeros if is_random else self, *arguments, **named)
+
+    with _PATCHING:
+        original, initializer.__call__ = initializer.__call__, initialise
+        try:
+            yield
+        finally:
+            initializer.__call__ = original

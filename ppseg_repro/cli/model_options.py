@@ -38,10 +38,10 @@ def add_device_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def device_from(args: argparse.Namespace) -> "Device":
-    """What `add_device_arguments` asks for."""
+    """What `add_inference_arguments` asks for."""
     from ppseg_repro.backend.device import select_device
 
-    return select_device(args.device, args.stock_kernels, args.threads)
+    return select_device(args.device, args.stock_kernels, args.threads, args.precision)
 
 
 def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
@@ -53,10 +53,16 @@ def add_weights_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_inference_arguments(parser: argparse.ArgumentParser) -> None:
+def add_inference_arguments(parser: argparse.ArgumentParser, precision: str | None = None) -> None:
     """The flags of val and predict."""
     add_weights_arguments(parser)
     add_device_arguments(parser)
+    parser.add_argument(
+        "--precision",
+        choices=["fp32", "bf16"],
+        default=precision,
+        help=f"of a transformer's products on the CPU (default: {precision or 'bf16 if it can'})",
+    )
     parser.add_argument(
         "--own_scale", action="store_true", help="do not bring photos to training's scale"
     )

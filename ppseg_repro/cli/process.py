@@ -16,6 +16,14 @@ _IDLE_WARNINGS = (
     "Value do not have 'place' interface",  # From Paddle's own operators, in an export.
     "When training, we now always track global mean",
 )
+_SELDOM_USED: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(("sklearn", "sklearn.metrics", "requests", "httpx", "setuptools"), ()),
+    "paddle.utils.cpp_extension": (),
+    "paddle.utils.cpp_extension.extension_utils": (),
+    "scipy.ndimage": ("distance_transform_edt", "shift"),
+    "scipy.optimize": ("linear_sum_assignment",),
+}
+"""What Paddle and PaddleSeg spend much of their start on, and the functions taken by name."""
 
 
 def prepare_for_paddle() -> None:
@@ -24,7 +32,7 @@ def prepare_for_paddle() -> None:
         warnings.filterwarnings("ignore", message)
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     _keep_freed_memory()
-    if "paddleseg" not in sys.modules and "sklearn" not in sys.modules:
+    if "paddleseg" not in sys.modules:
         _import_paddleseg_quickly()
     import cv2
 
@@ -41,22 +49,35 @@ def _keep_freed_memory() -> None:
 
 def _import_paddleseg_quickly() -> None:
     gc.disable()  # The collector would walk the new modules again and again, and once more at exit.
-    # For one function PaddleSeg imports scikit-learn, with pandas: half of its start-up.
-    stand_ins = {name: _ImportedOnUse(name) for name in ("sklearn", "sklearn.metrics")}
-    vars(stand_ins["sklearn"])["metrics"] = stand_ins["sklearn.metrics"]
+    stand_ins = {name: _ImportedOnUse(name) for name in _SELDOM_USED if name not in sys.modules}
+    for name, stand_in in stand_ins.items():
+        parent, _, child = name.rpartition(".")
+        if parent in stand_ins:
+            vars(stand_ins[parent])[child] = stand_in
     sys.modules.update(stand_ins)
     try:
         importlib.import_module("paddleseg")
         importlib.import_module("ppseg_repro.backend.device")
     finally:
-        for name in stand_ins:
-            del sys.modules[name]
+        _withdraw_stand_ins()
         gc.freeze()
         gc.enable()
+
+
+def _withdraw_stand_ins() -> None:
+    for name in _SELDOM_USED:
+        if isinstance(sys.modules.get(name), _ImportedOnUse):
+            del sys.modules[name]
 
 
 class _ImportedOnUse(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__"):
             raise AttributeError(name)
+        if name in _SELDOM_USED[self.__name__]:
+            return lambda *given, **named: self._real(name)(*given, **named)
+        return self._real(name)
+
+    def _real(self, name: str) -> Any:
+        _withdraw_stand_ins()
         return getattr(importlib.import_module(self.__name__), name)

@@ -11,7 +11,7 @@ from ppseg_repro.scoring.output import Output
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     """The command's flags."""
-    add_inference_arguments(parser)
+    add_inference_arguments(parser, precision="fp32")
     parser.add_argument(
         "--split",
         choices=["test", "val"],

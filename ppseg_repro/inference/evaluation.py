@@ -89,6 +89,8 @@ def score_folds(models: Sequence[Trained], device: Device, split: str, output: O
         "notes": list(dict.fromkeys(notes)),
         **asdict(predictor.augmentation),
     }
+    if device.bfloat16:
+        prediction["precision"] = "bf16"
     if folds := trained.recipe.folds:
         prediction["fold"] = f"{'all' if models[1:] else folds.fold} of {folds.folds}"
     return _scored(parts, trained.recipe.scorer(), output, prediction)

@@ -173,7 +173,7 @@ class Predictor:
     def _logits(self, batch: Floats) -> list[paddle.Tensor]:
         height, width = batch.shape[-2:]
         failure = explained(f"The model fails on {width}×{height} pixels")
-        with self.device.active(), failure, paddle.no_grad():
+        with self.device.active(), self.device.products(), failure, paddle.no_grad():
             try:
                 return self.model(paddle.to_tensor(np.ascontiguousarray(batch)))
             except ValueError:  # Some of PaddleSeg's models take only multiples of their stride.

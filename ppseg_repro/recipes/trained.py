@@ -7,6 +7,7 @@ from pathlib import Path
 
 import paddle
 
+from ppseg_repro.backend.internals import parameters_left_at_zero
 from ppseg_repro.data.own import OwnPhotos
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.photos import WHITE_LEVELS
@@ -62,7 +63,8 @@ class Trained:
 
     def model(self, split: str | None = None) -> paddle.nn.Layer:
         """The model in evaluation mode, if the transforms of `split` suit its weights."""
-        model = self.recipe.build_model(pretrained=False)
+        with parameters_left_at_zero():
+            model = self.recipe.build_model(pretrained=False)
         if self.weights:
             load_weights(model, self.weights)
             check_against_training(self.recipe, split, self.record.config or {}, self.weights)

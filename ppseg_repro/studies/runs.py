@@ -140,7 +140,9 @@ class StudyRunner:
         trainings = [self._train(*model) for model in models if recipe.has("train")]
         for scoring in (TEST, *self.study.arms[arm].scorings):
             trained = [_trained(*model) for model in self._models(arm, seed, scoring)]
-            result = score_folds(trained, self.device, TEST, Output(work / scoring, overwrite=True))
+            result = score_folds(
+                trained, self.device.in_float32(), TEST, Output(work / scoring, overwrite=True)
+            )
             log(f"{arm}, seed {seed}, {scoring}: {describe(result)}")
             result.protocol["prediction"]["weights"].pop("path", None)  # Records are published.
             Output(folder / scoring, overwrite=True).check(result.metric, {})

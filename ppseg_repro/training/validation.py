@@ -35,7 +35,7 @@ class Validation:
     """Scores a run's models on `val_dataset`, in float32 as `val` does, and keeps `best_model/`."""
 
     def __init__(self, recipe: Recipe, survey: Survey, device: Device, run: Path) -> None:
-        self._recipe, self._survey, self._device = recipe, survey, device
+        self._recipe, self._survey, self._device = recipe, survey, device.in_float32()
         self._dataset, self.best = survey.val, run / BEST
         scorer = recipe.scorer()
         self._key = scorer.key

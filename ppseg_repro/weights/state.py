@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import paddle
 from paddle import nn
 
 from ppseg_repro.errors import UserError
@@ -35,7 +36,8 @@ def assign_state(model: nn.Layer, state: State, source: str | Path) -> None:
                 f"{found}. Name that encoder's folder as model.backbone.pretrained."
             )
     for name, tensor in tensors.items():
-        tensor.set_value(state[name].astype(tensor.numpy().dtype))
+        is_float = tensor.dtype == paddle.float32  # Asking NumPy for the type copies the tensor.
+        tensor.set_value(state[name].astype(np.float32 if is_float else tensor.numpy().dtype))
 
 
 def check_fit(shapes: Shapes, state: State, source: str | Path, what: str, advice: str) -> None:

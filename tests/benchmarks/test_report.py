@@ -52,9 +52,9 @@ def test_measurements_survive_storage(tmp_path):
 
 def test_cases_are_chosen_by_row_name_or_pattern():
     assert select(["masks"], "cpu") == [("masks", case) for case in ROWS["masks"].cases]
-    assert select(["train/u2netp*"], "cpu") == [
-        ("train", "u2netp_small"),
-        ("train", "u2netp_large"),
+    assert select(["train/sd_unet*"], "cpu") == [
+        ("train", "sd_unet_small"),
+        ("train", "sd_unet_large"),
     ]
     assert {row for row, _ in select([], "gpu")} == {"train", "predict"}
     with pytest.raises(UserError, match="masks"):

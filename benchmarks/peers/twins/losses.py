@@ -1,10 +1,11 @@
-"""Our losses on one logit, through PyTorch's fused binary cross-entropy."""
+"""Our losses, through PyTorch's fused cross-entropies."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits as bce
+from torch.nn.functional import nll_loss
 
 
 def balanced_edge(
@@ -16,11 +17,20 @@ def balanced_edge(
 
 
 def soft_bce(logit: Tensor, label: Tensor, dice_weight: float = 0.0, **_: Any) -> Tensor:
+    if logit.shape[1] > 1:
+        return _among_classes(logit, label, dice_weight)
     if not dice_weight:
         return bce(logit, label)
     p = logit.sigmoid()
     dice = (2 * (p * label).sum() + 1) / (p.sum() + label.sum() + 1)
     return bce(logit, label) + dice_weight * (1 - dice)
+
+
+def _among_classes(logits: Tensor, label: Tensor, dice_weight: float) -> Tensor:
+    log_p = logits.log_softmax(1)
+    pairs = [(log_p[:, index].exp(), label[:, 0] == index) for index in range(1, logits.shape[1])]
+    dice = sum((2 * (p * true).sum() + 1) / (p.sum() + true.sum() + 1) for p, true in pairs)
+    return nll_loss(log_p, label[:, 0].long()) + dice_weight * (1 - dice / len(pairs))
 
 
 def weighted(logit: Tensor, label: Tensor, weights: Sequence[float] | None, **_: Any) -> Tensor:
