@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,19 +14,27 @@ from ppseg_repro.weights.record import ScanPlan
 
 Floats = NDArray[np.float32]
 
+MARGIN = 3
+"""Voxels of 0 around a scan that is predicted, as patches have where they leave it in training."""
 FLATTEST = 1e-8
 """The least deviation that a channel is divided by."""
 
 
-def planned(scan: Scan, plan: ScanPlan) -> Floats:
-    """C×D×H×W: each channel normalised, and then resampled."""
+def planned(scan: Scan, plan: ScanPlan, margin: int = 0) -> Floats:
+    """C×D×H×W: each channel normalised, resampled, and framed by `margin` zeros."""
     size, channels = planned_size(scan.voxels.shape[1:], scan.spacing, plan), len(plan.windows)
     if len(scan.voxels) != channels:
         raise UserError(f"The scan has {len(scan.voxels)} channels, and the model {channels}.")
-    result = np.empty((channels, *size), np.float32)
-    for target, values, window in zip(result, scan.voxels, plan.windows, strict=True):
+    result = np.zeros((channels, *(side + 2 * margin for side in size)), np.float32)
+    inside = result[(..., *(slice(margin, margin + side) for side in size))]
+    for target, values, window in zip(inside, scan.voxels, plan.windows, strict=True):
         target[...] = resampled(_normalised(values, window), size)
     return result
+
+
+def without_margin(scores: Any) -> Any:
+    """Of an array or a tensor."""
+    return scores[:, :, MARGIN:-MARGIN, MARGIN:-MARGIN, MARGIN:-MARGIN]
 
 
 def planned_size(size: Sequence[int], spacing: Sequence[float], plan: ScanPlan) -> list[int]:

@@ -8,7 +8,7 @@ import paddle
 from paddle import Tensor, nn
 from paddle.nn import functional as F
 
-from ppseg_repro.data.scan_plan import FLATTEST, window_scale
+from ppseg_repro.data.scan_plan import FLATTEST, MARGIN, window_scale, without_margin
 from ppseg_repro.data.test_time import Size, restored
 from ppseg_repro.inference.predictor import Predictor
 
@@ -70,7 +70,10 @@ class DeployedModel(nn.Layer):
         image, changes = self._predictor.preprocessing(x * self.one, maps)
         if self._predictor.scans is not None:
             image = _normalised(image, self._predictor.scans.windows)
+            image = F.pad(image, [MARGIN] * 6, data_format="NCDHW")
         means = self._predictor.augmentation.averaged(self._probabilities, image, maps)
+        if self._predictor.scans is not None:
+            means = without_margin(means)
         scores = restored(means, changes, maps)
         if not self._indices:
             return scores

@@ -1,7 +1,9 @@
 """From a photo to probabilities at the photo's size."""
 
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from PIL import Image, ImageOps
 
 from ppseg_repro.backend.device import Device
 from ppseg_repro.data import scale as scales
-from ppseg_repro.data.scan_plan import planned
+from ppseg_repro.data.scan_plan import MARGIN, planned, without_margin
 from ppseg_repro.data.test_time import Augmentation, Preprocessing, SizeChange, restored
 from ppseg_repro.errors import Diverged, UserError, explained
 from ppseg_repro.inference.arrays import ARRAYS
@@ -105,7 +107,7 @@ class Predictor:
         """The first half of a call, for a photo from `as_photo` or a scan."""
         if isinstance(photo, Scan) and self.scans:
             change = SizeChange("resize", photo.voxels.shape[1:])
-            return ModelInput(planned(photo, self.scans)[None], [change])
+            return ModelInput(planned(photo, self.scans, MARGIN)[None], [change])
         if isinstance(photo, Scan) or self.scans:
             kind = (
                 "a scan from ppseg_repro.io.scans.read_scan" if self.scans else "photos, not scans"
@@ -121,7 +123,7 @@ class Predictor:
     def predict(self, batch: Sequence[ModelInput]) -> list[Floats]:
         """The second half, for inputs of one size."""
         images = np.concatenate([each.image for each in batch]) if batch[1:] else batch[0].image
-        means = self.augmentation.averaged(self._run, images, ARRAYS)
+        means = self._means(images)
         return [_finished(scores, each) for scores, each in zip(means, batch, strict=True)]
 
     def mask(self, probabilities: Floats) -> Array:
@@ -133,7 +135,7 @@ class Predictor:
     def labels(self, scan: Scan) -> Array:
         """A scan's class indices. At its own size it holds only two classes' scores at a time."""
         prepared = self.prepare(scan)
-        means = self.augmentation.averaged(self._run, prepared.image, ARRAYS)[0]
+        means = self._means(prepared.image)[0]
         prepared = prepared._replace(image=np.empty(0, np.float32))
         best = _finished(means[:1], prepared)
         if len(means) == 1:
@@ -161,14 +163,23 @@ class Predictor:
         zooms = np.divide(self.preprocessing.size_for(photo.shape[:2]), photo.shape[:2])
         return scales.zoom_to(self.scale, size, zooms.tolist())
 
-    def _run(self, images: Floats) -> Floats:
-        return run_tiled(lambda tile: _probabilities(self._logits(tile)[0]), images, self._side)
+    def _means(self, images: Floats) -> Floats:
+        means = self.augmentation.averaged(self._run, images, ARRAYS)
+        return without_margin(means) if self.scans else means
 
-    @property
-    def _side(self) -> int:
+    def _run(self, images: Floats) -> Floats:
+        return run_tiled(
+            lambda tile: _probabilities(self._logits(tile)[0]),
+            images,
+            min(self.tile, self._largest_tile),
+        )
+
+    @cached_property
+    def _largest_tile(self) -> int:
         """An encoder whose cost grows faster than the area states a `largest_tile`."""
-        limits = (getattr(layer, "largest_tile", self.tile) for layer in self.model.sublayers())
-        return min([self.tile, *limits])
+        return min(
+            getattr(layer, "largest_tile", sys.maxsize) for layer in self.model.sublayers(True)
+        )
 
     def _logits(self, batch: Floats) -> list[paddle.Tensor]:
         height, width = batch.shape[-2:]

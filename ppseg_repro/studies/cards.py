@@ -88,6 +88,7 @@ def card(study: Study, name: str, run: Run, weights: Path) -> str:
         "Score": f"On {len(run.result().names)} test images: {scores}.",
     }
     model = weights.stem if weights.parent.resolve() == WEIGHTS else weights.name
-    command = f"{_COMMAND} --model_path {shlex.quote(model)} --image_path photo.jpg"
+    source = "scan.nii.gz" if run.result().metric == "VolumeScorer" else "photo.jpg"
+    command = f"{_COMMAND} --model_path {shlex.quote(model)} --image_path {source}"
     body = table(["", ""], ([plain(key), plain(text)] for key, text in rows.items()))
     return f"# {plain(arm.label)}\n\n{body}\n\n```\n{command}\n```\n"
