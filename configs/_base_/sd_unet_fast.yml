@@ -1,4 +1,4 @@
-# Our recipe for a CPU: a wider, shallower network with batch norm and lighter DropBlock, small crops,
+# Our recipe for a CPU: a wider network with batch norm and lighter DropBlock, small crops,
 # a Dice term, Muon, and flips at test time. These sets are so small that it trains on the validation
 # photos too, and keeps its last model.
 _base_: sd_unet.yml
