@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -106,8 +107,22 @@ def cached_jit(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def compile_lazily(function: Callable[..., Any]) -> Any:
         try:
-            return numba.njit(cache=True, **options)(function)
+            kernel = numba.njit(cache=True, **options)(function)
         except RuntimeError:  # Neither place is writable.
             return numba.njit(**options)(function)
+        if cache := getattr(kernel, "_cache", None):
+            cache.load_overload = partial(_load_without_compiler, cache.load_overload)
+        return kernel
 
     return compile_lazily
+
+
+def _load_without_compiler(load: Callable[..., Any], signature: Any, context: Any) -> Any:
+    """Numba would first import all that it can compile. Cached code needs only its runtime."""
+    from numba.core.runtime import rtsys
+
+    context.refresh = partial(rtsys.initialize, context)  # Under the compiler's global lock.
+    try:
+        return load(signature, context)
+    finally:
+        del context.refresh

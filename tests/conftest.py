@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-pytest_plugins = ["tests.workshop"]
+pytest_plugins = ["tests.workshop", "tests.clinic"]
 
 os.environ["PPSEG_REPRO_OFFLINE"] = "1"  # No test may download a data set.
 

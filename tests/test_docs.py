@@ -23,6 +23,7 @@ from ppseg_repro.io.images import write_image
 from ppseg_repro.recipes.recipe import Recipe
 from ppseg_repro.scoring.suite import read_suite
 from ppseg_repro.studies.files import read_study
+from tests.clinic import write_task
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -125,6 +126,17 @@ def test_the_tutorial(reader, needs_encoder):
     assert Path("found/cutout/a.png").is_file() and Path("exported/deploy.yaml").is_file()
 
 
+def test_the_tutorial_for_scans(reader, monkeypatch):
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    write_task(Path("my_scans"))
+    shutil.copytree("my_scans/imagesTr", "new_scans")
+    if onnx_obstacle():
+        pytest.skip("ONNX cannot be written here")
+    names = follow("scans")
+    assert Path("found/scan0.nii.gz").is_file() and Path("exported/model.onnx").is_file()
+    np.testing.assert_allclose(names["exported"], names["probabilities"], atol=1e-4)
+
+
 def test_training_and_prediction(reader):
     follow("training")
     Path("output/sd_unet_drive_fast").rename("output/my")
@@ -187,7 +199,9 @@ def test_adding_a_paper_takes_one_file_and_one_import(reader):
 
 
 @pytest.mark.parametrize("page", PAGES)
-def test_every_command_config_and_link_of_a_page_is_real(page, tmp_path):
+def test_every_command_config_and_link_of_a_page_is_real(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_task(Path("my_scans"), count=1)  # A config of scans takes its classes from them.
     for language, text in blocks(page) if page not in ("paddleseg", "adding-a-paper") else ():
         for name, flags in commands(text) if language in ("sh", "bash") else ():
             parser = argparse.ArgumentParser()

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import map_coordinates
 
 from ppseg_repro.inference.tiles import Floats
 
@@ -95,6 +94,8 @@ def _surroundings(photo: Bytes, region: Mask) -> Floats:
 
 
 def _sampled(maps: Floats, spots: list[NDArray[np.floating]]) -> Floats:
+    from scipy.ndimage import map_coordinates  # Slow to import, and only cut-outs need it.
+
     return np.stack(
         [map_coordinates(maps[..., i], spots, order=1, mode="nearest") for i in range(4)], axis=1
     )

@@ -110,7 +110,7 @@ class ScanFile:
         stored = np.flip(stored.reshape(*stored.shape[:3], -1, order="F"), self._flipped)
         return stored.transpose(3, *self._order)
 
-    def write_alike(self, path: Path, values: NDArray[Any]) -> None:
+    def write_alike(self, path: str | Path, values: NDArray[Any]) -> None:
         """Save D×H×W values in this file's own order and place, marked as a prediction."""
         stored = np.flip(values.transpose(np.argsort(self._order)), self._flipped)
         header, own = self._image.header_class(), self._image.header

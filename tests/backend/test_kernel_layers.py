@@ -17,6 +17,7 @@ from ppseg_repro.backend.cpu import tensors
 from ppseg_repro.backend.cpu.layers import FORWARDS
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.models import CBAM, DropBlock
+from ppseg_repro.models.blocks.volumes import Units
 from ppseg_repro.models.layers import Add, ConvUnit, Crop, Resize, max_pool
 
 pytestmark = pytest.mark.skipif(not kernels.available(), reason="this Paddle has no oneDNN")
@@ -224,3 +225,40 @@ def test_wrong_shapes_get_paddles_own_error(shapes):
     kernels.accelerate(layer)
     with pytest.raises(ValueError, match="InvalidArgument"):
         layer(*map(paddle.ones, shapes))
+
+
+@settings(max_examples=20)
+@given(
+    st.sampled_from(["same", "dilated", "down", "up"]),
+    st.sampled_from([1, 16, 24]),
+    st.sampled_from([4, 16, 32]),
+    st.tuples(st.integers(1, 6), st.integers(3, 9), st.integers(3, 9)),
+    st.booleans(),
+    st.integers(1, 3),
+)
+def test_units_of_volumes(kind, inputs, outputs, size, batch_norm, threads):
+    kernels.set_threads(threads)
+    paddle.seed(0)
+    units = Units(3, batch_norm, prelu=False)
+    layer = (
+        units.same(inputs, outputs, 2)
+        if kind == "dilated"
+        else getattr(units, kind)(inputs, outputs)
+    )
+    check(layer, (2, inputs, *size))
+
+
+@pytest.mark.parametrize(("window", "outputs"), [(5, 16), (1, 3), (3, 144)])
+def test_plain_convolutions_of_volumes(window, outputs):
+    paddle.seed(0)
+    check(nn.Conv3D(48, outputs, window, padding=window // 2), (2, 48, 3, 6, 5))
+
+
+def test_volumes_are_added_and_cropped():
+    check(Add(), (2, 8, 3, 4, 5), (2, 8, 3, 4, 5))
+    check(Crop(), (2, 8, 4, 4, 6), extra=([3, 4, 5],))
+
+
+def test_padding_on_one_side():
+    paddle.seed(0)
+    check(nn.Conv2D(16, 16, 3, padding=[0, 2, 1, 0]), (1, 16, 7, 6))

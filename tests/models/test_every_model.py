@@ -22,6 +22,7 @@ PAPER_PARAMETERS = {
     "HED": 14_716_171,
     "HEDCBAM": 14_716_171 + 78_352,
     "NestedUNet": 9_042_276,
+    "PlainVNet": 65_175_281,
     "SalientU2Net": 44_009_869,
     "SalientU2NetP": 1_131_181,
     "SDUNet": 535_793,
@@ -32,6 +33,8 @@ NARROW = {
     "PyramidNet": lambda: {"widths": [8]},
     "NestedUNet": lambda: {"widths": [8] * 5},
     "SDUNet": lambda: {"widths": [8] * 4},
+    "PlainVNet": lambda: {"widths": [4] * 3, "kernel_size": 3, "in_channels": 3},
+    "V2Net": lambda: {"widths": [4] * 3, "in_channels": 3},
 }
 ENCODERS = {
     "DINOv2": lambda: DINOv2("least", cell=8, pretrained=None),
@@ -79,8 +82,17 @@ def squares(size, num_classes=2):
     return paddle.to_tensor(label[:, None] - 0.5 + noise, "float32"), paddle.to_tensor(label)
 
 
+def fitted(model, images):
+    """For a network of volumes, three slices of each image."""
+    return paddle.stack([images] * 3, axis=images.ndim - 2) if model.axes == 3 else images
+
+
+def run(model, images):
+    return model(fitted(model, images))
+
+
 def total_loss(model, images, label):
-    outputs = model(images)
+    outputs, label = run(model, images), fitted(model, label)
     losses = {"types": [SoftBCELoss()] * len(outputs), "coef": [1] * len(outputs)}
     return sum(model.loss_computation(outputs, losses, {"label": label}))
 
@@ -98,8 +110,9 @@ def test_takes_any_size(name):
     for size in [(1, 1), (2, 7), (37, 19)]:
         for set_mode in (model.train, model.eval):
             set_mode()
-            outputs = model(paddle.rand([2, 3, *size]))
-            assert all(output.shape == [2, 2, *size] for output in outputs)
+            images = fitted(model, paddle.rand([2, 3, *size]))
+            outputs = model(images)
+            assert all(output.shape == [2, 2, *images.shape[2:]] for output in outputs)
             assert all(np.isfinite(output.numpy()).all() for output in outputs)
     assert len(outputs) == len(model.output_names)
 
@@ -127,7 +140,7 @@ def test_overfits_one_batch(name):
         total_loss(model, images, label).backward()
         optimizer.step()
         optimizer.clear_grad()
-        if (model(images)[0].argmax(axis=1) == label).numpy().mean() > 0.99:
+        if (run(model, images)[0].argmax(axis=1) == fitted(model, label)).numpy().mean() > 0.99:
             return
     pytest.fail("the model did not learn its batch")
 
@@ -140,6 +153,7 @@ def test_saves_and_loads(name, disturb, tmp_path):
     exact, halved = narrow(name, pretrained=str(tmp_path)), narrow(name)
     load_weights(halved, tmp_path / "half.safetensors")
     exact.eval(), halved.eval()
+    images = fitted(saved, images)
     expected = saved(images)[0].numpy()
     np.testing.assert_array_equal(exact(images)[0].numpy(), expected)
     np.testing.assert_allclose(halved(images)[0].numpy(), expected, atol=0.01 * abs(expected).max())
@@ -152,7 +166,7 @@ def test_u_nets_take_more_classes_and_other_channels(name):
     images, label = squares(16, num_classes=4)
     assert np.isfinite(float(total_loss(model, images[:, :channels], label)))
     model.eval()
-    assert model(images[:, :channels])[0].shape == [2, 4, 16, 16]
+    assert run(model, images[:, :channels])[0].shape == [2, 4, *fitted(model, label).shape[1:]]
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -10,6 +10,7 @@ from PIL import Image
 
 import ppseg_repro
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.scans import Scan
 from ppseg_repro.paths import CONFIGS, WEIGHTS
 from ppseg_repro.recipes.config_files import find_config, load_settings
 from ppseg_repro.recipes.recipe import Recipe
@@ -34,7 +35,7 @@ SHIPPED = {
 def shipped(request, needs_encoder):
     """A shipped model's config, study, arm and run."""
     study, name = SHIPPED[request.param]
-    (run,) = finished_runs(study, name, ROOT / "results")
+    run = finished_runs(study, name, ROOT / "results")[0]
     if size := run.record["config"]["model"].get("backbone", {}).get("size"):
         needs_encoder(size)
     return request.param, study, name, run
@@ -64,6 +65,7 @@ def test_shipped_weights_are_small_and_each_has_a_card():
     assert {path.stem for path in files} == set(SHIPPED)
     sizes = {path.stem: path.stat().st_size for path in files}
     adapters = [sizes.pop(name) for name in SHIPPED if name.startswith("dinov2")]
+    assert sum(sizes.pop(name) for name in SHIPPED if "hippocampus" in name) < 7e6
     assert sum(sizes.values()) < 45e6 and max(adapters) < 8e6 and sum(adapters) < 28e6
     assert all(path.with_suffix(".md").is_file() for path in files)
 
@@ -84,10 +86,16 @@ def test_shipped_weights_give_the_recorded_counts(shipped, real_data):
 def test_each_shipped_model_loads_and_predicts_without_its_data(shipped, monkeypatch, tmp_path):
     monkeypatch.setenv("PPSEG_REPRO_DATA", str(tmp_path))
     config, study, name, run = shipped
-    photo, _, recorded = np.array_split(np.array(Image.open(run.folder / "example.jpg")), 3, axis=1)
     model = ppseg_repro.load_model(model_path=config, device="cpu")
-    scores = cv2.resize(model(photo), recorded.shape[1::-1])
-    assert np.corrcoef(scores.ravel(), recorded[..., 0].ravel())[0, 1] > 0.6
+    if model.scans:
+        noise = np.random.default_rng(0).random((1, 9, 8, 7), np.float32)
+        np.testing.assert_allclose(
+            model(Scan(noise, (1, 2, 1))).sum(axis=0), np.ones((9, 8, 7)), 1e-5
+        )
+    else:
+        photo, _, recorded = np.array_split(np.array(Image.open(run.folder / "example.jpg")), 3, 1)
+        scores = cv2.resize(model(photo), recorded.shape[1::-1])
+        assert np.corrcoef(scores.ravel(), recorded[..., 0].ravel())[0, 1] > 0.6
     assert len(read_record(WEIGHTS / f"{config}.safetensors").data.photos) > 9
     assert (WEIGHTS / f"{config}.md").read_text() == card(
         study, name, run, WEIGHTS / f"{config}.safetensors"
@@ -121,7 +129,7 @@ def test_the_list_of_shipped_models_gives_each_score_size_and_time():
     measured = json.loads((ROOT / "benchmarks/measurements.json").read_text())["cases"]
     for config, (study, name) in SHIPPED.items():
         (row,) = (each for each in rows if f"[`{config}`]" in each)
-        (run,) = finished_runs(study, name, ROOT / "results")
+        run = finished_runs(study, name, ROOT / "results")[0]
         assert f" {run.score(study.arms[name].figures[0]):.3f}" in row
         assert f"| {(WEIGHTS / f'{config}.safetensors').stat().st_size / 1e6:.0f} MB" in row
         assert f"| {measured[f'cpu/shipped/{config}']['lines'][0]['figure']:.2f} s |" in row

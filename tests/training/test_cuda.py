@@ -9,6 +9,7 @@ import pytest
 from ppseg_repro import load_model
 from ppseg_repro.backend.device import Device, select_device
 from ppseg_repro.backend.loss_scaling import LossScaler
+from ppseg_repro.io.scans import read_scan
 from ppseg_repro.models import SDUNet
 from ppseg_repro.models.base import logits_of
 from ppseg_repro.recipes.recipe import Recipe
@@ -105,6 +106,18 @@ def test_steps_between_log_lines_exchange_nothing_with_the_host(
     opts += ["optimizer.grad_clip_cfg={name: ClipGradByGlobalNorm, clip_norm: 1.0}"] * (
         "DINOv2" in model
     )
+    assert_no_exchange(shop, monkeypatch, opts)
+
+
+@pytest.mark.parametrize(
+    ("model", "loss"), [("V2Net", "SoftBCELoss"), ("PlainVNet, kernel_size: 3", "SquaredDiceLoss")]
+)
+def test_nor_do_steps_on_volumes(clinic, monkeypatch, model, loss):
+    opts = [f"model={{type: {model}, widths: [4, 4]}}", f"loss.types=[{{type: {loss}}}]"]
+    assert_no_exchange(clinic, monkeypatch, [*opts, "save_interval=99"])
+
+
+def assert_no_exchange(shop, monkeypatch, opts):
     reads = []
 
     def counting(method):
@@ -149,3 +162,14 @@ def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer)
     photo = np.random.default_rng(0).integers(0, 256, (24, 28, 3), np.uint8)
     maps = [load_model("again", device=name)(photo) for name in ("gpu", "cpu")]
     np.testing.assert_allclose(*maps, atol=1e-2)
+
+
+@needs_card
+@pytest.mark.parametrize("precision", [["--precision", "fp32"], []])
+def test_cuda_trains_on_volumes_and_agrees_with_the_cpu(clinic, precision):
+    clinic.train("run", "--device", "gpu", *precision, "--iters", 60, "--save_interval", 60)
+    assert clinic.state("run/iter_60")["scores"]["image_mean_dice"] > 0.6
+    scan = read_scan("task/imagesTr/scan0.nii.gz")
+    np.testing.assert_allclose(
+        *(load_model("run", device=d)(scan) for d in ("gpu", "cpu")), atol=1e-2
+    )

@@ -8,8 +8,8 @@ from ppseg_repro.backend.cpu import primitives, runtime
 from ppseg_repro.backend.cpu.primitives import multiply
 
 _SCORES_A_THREAD = 200_000
-_FEWEST_ROWS = 192
-"""Each piece lays the keys and values out anew, which fewer queries would not repay."""
+_MOST_ROWS = 700
+"""Of queries in a piece. Each piece lays the keys and values out anew, so it needs many."""
 
 
 def _transposed(stack: np.ndarray) -> np.ndarray:
@@ -36,7 +36,7 @@ def attend(
 
     step = max(1, budget // tokens**2)
     groups = [slice(first, first + step) for first in range(0, images * heads, step)]
-    rows = tokens if differentiable or step > 1 else max(_FEWEST_ROWS, budget // tokens)
+    rows = tokens if differentiable else -(-tokens // -(-tokens // _MOST_ROWS))
     queries, keys, values = by_head(qkv)
     mixed, kept = runtime.empty(*queries.shape, dtype=dtype), []
     for group in groups:

@@ -6,6 +6,7 @@ Tokens pass from block to block in float32. Inside, they have the precision of t
 import weakref
 from collections.abc import Callable
 
+import cv2
 import numpy as np
 from paddle import Tensor, nn
 
@@ -29,8 +30,12 @@ def _matrices(layer: AdaptedLinear, gain: np.ndarray | float) -> tuple[PackedMat
     weight = layer.weight
     if layer not in _packed or _packed[layer][0] is not weight or layer.is_tuned:
         values = array_of(weight)
-        pair = PackedMatrix(lambda: values * gain), PackedMatrix(lambda: (values * gain).T)
-        _packed[layer] = weight, *pair
+        has_gain = layer.gain is not None
+
+        def scaled() -> np.ndarray:
+            return values * gain if has_gain else values
+
+        _packed[layer] = weight, PackedMatrix(scaled), PackedMatrix(lambda: cv2.transpose(scaled()))
     return _packed[layer][1:]
 
 

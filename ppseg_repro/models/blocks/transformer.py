@@ -67,11 +67,14 @@ class AdaptedLinear(GivenWeights):
 
     def fold(self) -> None:
         """Become one frozen matrix and bias that give the same result."""
+        if self.down is None and self.gain is None and not self.is_tuned:
+            return
         weight, bias = self.weight.numpy(), self.bias.numpy()
         if self.down is not None and self.up is not None:
-            weight = weight + self.down.numpy() @ self.up.numpy()
+            weight += self.down.numpy() @ self.up.numpy()
         if self.gain is not None:
-            weight, bias = weight * self.gain.numpy(), bias * self.gain.numpy()
+            weight *= self.gain.numpy()
+            bias *= self.gain.numpy()
         folded = {"weight": weight, "bias": bias, "gain": None, "down": None, "up": None}
         for name, values in folded.items():
             delattr(self, name)

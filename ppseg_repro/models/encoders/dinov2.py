@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import paddle
 from paddle import Tensor, nn
@@ -151,14 +152,17 @@ class DINOv2(GivenWeights):
 
 
 def _pair(state: State, name: str) -> tuple[np.ndarray, np.ndarray]:
-    return state[f"{name}.weight"], state[f"{name}.bias"]
+    """Taken out of the state, so that their memory serves the next layer."""
+    return state.pop(f"{name}.weight"), state.pop(f"{name}.bias")
 
 
 def _block(state: State, prefix: str, tuning: Tuning) -> Block:
     def linear(*names: str, gain: str | None = None) -> AdaptedLinear:
         weights, biases = zip(*(_pair(state, f"{prefix}.{name}") for name in names), strict=True)
+        # OpenCV transposes several times faster than NumPy.
+        matrix = cv2.transpose(np.concatenate(weights, dtype=np.float32))
         scale = state[f"{prefix}.{gain}.lambda1"] if gain else None
-        return AdaptedLinear(np.concatenate(weights).T, np.concatenate(biases), tuning, scale)
+        return AdaptedLinear(matrix, np.concatenate(biases), tuning, scale)
 
     norm = partial(TokenNorm, tuning=tuning)
     return Block(
