@@ -62,7 +62,7 @@ def measure(bench: Bench, row: Row, case: str, first_of_row: bool) -> list[Line]
 
 def passes_cuda_tests() -> bool:
     """A GPU's figures count only if its results are right."""
-    command = [sys.executable, "-m", "pytest", "tests/training/test_cuda.py"]
+    command = [sys.executable, "-m", "pytest", "-m", "cuda"]
     return subprocess.run(command, cwd=ROOT).returncode == 0
 
 

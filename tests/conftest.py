@@ -13,6 +13,14 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import paddle
+
+        if not paddle.device.cuda.device_count():
+            pytest.skip("there is no CUDA card")
+
+
 def folder_from(variable):
     folder = os.environ.get(variable)
     if not folder or not Path(folder).is_dir():

@@ -137,3 +137,21 @@ def test_the_board_is_served_on_loopback_without_telemetry(tmp_path, monkeypatch
     monkeypatch.setattr("visualdl.server.app._run", served.append)
     assert run_command("board", ["--logdir", str(tmp_path)]) == 0
     assert [(each["host"], each["telemetry"]) for each in served] == [("127.0.0.1", False)]
+
+
+def test_a_command_starts_without_what_it_seldom_needs_and_can_still_use_it(tmp_path):
+    script = """
+import sys
+from ppseg_repro.cli.main import run_command
+from PIL import Image
+
+Image.new("RGB", (20, 20)).save("a.png")
+assert run_command("predict", ["hed_cbam_bsds_fast", "a.png", "--device", "cpu"]) == 0
+if sys.argv[1] == "cached":
+    assert not {"sklearn", "requests", "scipy.optimize", "numba.np.arraymath"} & set(sys.modules)
+import paddle, paddleseg
+assert paddleseg.transforms.functional.distance_transform_edt([0, 1, 1]).tolist() == [0, 1, 2]
+assert paddle.utils.cpp_extension.CppExtension and paddleseg.utils.download.requests.get
+"""
+    for state in ("first", "cached"):
+        subprocess.run([sys.executable, "-c", script, state], check=True, cwd=tmp_path)

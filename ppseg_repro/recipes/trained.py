@@ -59,6 +59,9 @@ class Trained:
         if record.config and not record.data:
             record = replace(record, data=_data_of_version_1(record.config, weights))
         recipe.trained_on = record.data
+        _keep_default_widths(
+            recipe.settings.get("model", {}), (record.config or {}).get("model", {})
+        )
         return cls(recipe, weights, record)
 
     def model(self, split: str | None = None) -> paddle.nn.Layer:
@@ -79,6 +82,12 @@ class Trained:
 
 def _names_weights(path: Path) -> bool:
     return path.suffix in WEIGHTS_SUFFIXES or (path.is_dir() and holds_weights(path))
+
+
+def _keep_default_widths(model: Settings, trained: Settings) -> None:
+    """Stored weights still open under a config whose base has since been given other widths."""
+    if model.get("type") == trained.get("type") == "SDUNet" and "widths" not in trained:
+        model.pop("widths", None)
 
 
 def _data_of_version_1(config: Settings, weights: Path) -> TrainingData | None:

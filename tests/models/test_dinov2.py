@@ -132,7 +132,7 @@ def test_a_large_photo_goes_in_tiles_that_the_encoder_sets(tiny_encoder):
     assert max(sizes) == 512
 
 
-@pytest.mark.skipif(not paddle.device.cuda.device_count(), reason="needs a CUDA card")
+@pytest.mark.cuda
 def test_fused_attention_is_the_plain_one():
     paddle.set_device("gpu")
     parts = [paddle.randn([2, 77, 6, 64]) for _ in range(3)]

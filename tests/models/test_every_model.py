@@ -175,7 +175,7 @@ def test_refuses_a_class_count_it_cannot_serve(name):
         narrow(name, num_classes=1 if name in U_NETS else 3)
 
 
-@pytest.mark.skipif(not paddle.device.cuda.device_count(), reason="needs a CUDA card")
+@pytest.mark.cuda
 @pytest.mark.parametrize("level", ["O1", "O2"])
 @pytest.mark.parametrize("name", TRAINABLE)
 def test_trains_in_mixed_precision(name, level):

@@ -17,7 +17,6 @@ from ppseg_repro.training.loop import TrainOptions, train
 from ppseg_repro.weights.files import read_state
 
 HAS_CARD = paddle.is_compiled_with_cuda() and paddle.device.cuda.device_count() > 0
-needs_card = pytest.mark.skipif(not HAS_CARD, reason="there is no CUDA card")
 pytestmark = pytest.mark.filterwarnings("ignore:.*amp only support")
 
 
@@ -144,12 +143,12 @@ def test_asking_for_cuda_without_it_is_refused(shop):
     assert "needs a CUDA card" in shop.refusal("train", "--precision", "fp16")
 
 
-@needs_card
+@pytest.mark.cuda
 def test_cuda_is_the_default():
     assert select_device().is_gpu
 
 
-@needs_card
+@pytest.mark.cuda
 @pytest.mark.parametrize("precision", [["--precision", "fp32"], [], ["--amp_level", "O2"]])
 @pytest.mark.parametrize("optimizer", ["Adam", "Muon"])
 def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer):
@@ -164,7 +163,7 @@ def test_cuda_trains_resumes_and_agrees_with_the_cpu(shop, precision, optimizer)
     np.testing.assert_allclose(*maps, atol=1e-2)
 
 
-@needs_card
+@pytest.mark.cuda
 @pytest.mark.parametrize("precision", [["--precision", "fp32"], []])
 def test_cuda_trains_on_volumes_and_agrees_with_the_cpu(clinic, precision):
     clinic.train("run", "--device", "gpu", *precision, "--iters", 60, "--save_interval", 60)

@@ -4,10 +4,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-import paddle
 import pytest
 
 from ppseg_repro import load_model
+from ppseg_repro.backend import kernels
+from ppseg_repro.scoring.results import load_result
 from ppseg_repro.weights.files import read_state
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (30, 45, 3), np.uint8)
@@ -69,7 +70,7 @@ def test_adapters_are_fine_tuned_to_other_classes(shop, tiny_encoder):
     assert load_model("second", device="cpu")(PHOTO).shape == (3, 30, 45)
 
 
-@pytest.mark.skipif(not paddle.device.cuda.device_count(), reason="needs a CUDA card")
+@pytest.mark.cuda
 @pytest.mark.parametrize("level", ["O1", "O2"])
 def test_adapters_train_on_cuda_and_agree_with_the_cpu(level, shop, tiny_encoder):
     configure(shop, tiny_encoder)
@@ -78,3 +79,23 @@ def test_adapters_train_on_cuda_and_agree_with_the_cpu(level, shop, tiny_encoder
     np.testing.assert_allclose(
         *(load_model("run", device=each)(PHOTO) for each in ("gpu", "cpu")), atol=1e-2
     )
+
+
+@pytest.mark.skipif(not kernels.has_bfloat16(), reason="this processor has no bfloat16")
+def test_prediction_multiplies_in_bfloat16_and_scoring_in_float32(shop, tiny_encoder):
+    shop.configure(
+        model={"type": "PyramidNet", "backbone": {"type": "DINOv2", **tiny_encoder}},
+        loss={"types": [{"type": "SoftBCELoss"}], "coef": [1, 1]},
+        iters=2,
+    )
+    shop.train("run", stock=False)
+    photo = np.random.default_rng(0).integers(0, 256, (40, 50, 3), np.uint8)
+    quick, exact = (
+        load_model("run", device="cpu", precision=each)(photo) for each in (None, "fp32")
+    )
+    assert 1e-6 < abs(quick - exact).max() < 0.05
+    for name, flags in {"exact": [], "quick": ["--precision", "bf16"]}.items():
+        shop.run("val", "--model_path", "run", "--save_dir", name, *flags, stock=False)
+    aucs = [load_result(name).scores["auc"] for name in ("exact", "quick")]
+    assert shop.state("run/best_model")["scores"]["auc"] == pytest.approx(aucs[0], abs=2e-6)
+    assert load_result("quick").protocol["prediction"]["precision"] == "bf16" and aucs[0] != aucs[1]

@@ -206,3 +206,12 @@ def test_a_stored_version_1_run_still_predicts_and_resumes(shop):
     shop.train("again", "--resume_model", "run/iter_2")
     resumed = load_model("tiny.yml", "again/iter_4", "cpu")(photo)
     np.testing.assert_allclose(resumed, expected / 65535, atol=2e-3)
+
+
+def test_weights_of_default_widths_open_under_a_config_that_was_widened_since(shop):
+    model = {"type": "SDUNet", "batch_norm": True}
+    shop.configure(model=model, iters=2)
+    shop.train("run")
+    before = shop.run("val", "--model_path", "run")
+    shop.configure(model=model | {"widths": [32, 64, 128]})
+    assert shop.run("val", "--model_path", "run") == before
