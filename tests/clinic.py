@@ -51,7 +51,6 @@ def scans_config(**changes):
         "_base_": "v2net_hippocampus_fast",
         "iters": 6,
         "save_interval": 2,
-        "cross_validation": None,
         "own_data": {"dataset_root": "task"},
         "train_dataset": {"transforms": [PATCH]},
         "model": {"widths": [8, 8]},

@@ -63,6 +63,11 @@ class Predictor:
         recipe, data = trained.recipe, trained.record.data or TrainingData()
         with device.active():
             model = trained.model(split)
+            if getattr(model, "axes", 2) == 3 and not data.scans:
+                raise UserError(
+                    f"{trained.weights} does not record the spacing of its scans. Name the "
+                    "checkpoint's whole folder, with its state.json."
+                )
             fold_adapters(model)
             device.accelerate(model)
         return cls(

@@ -46,6 +46,8 @@ def find_config(name: str | Path, beside: Path = Path()) -> Path:
 def load_settings(path: Path, opts: Sequence[str] = (), given: Settings | None = None) -> Settings:
     """The resolved config of a file, or of what it has `given`. `opts` are `dotted.key=value`."""
     settings = _plain(_inherit(path, (), []) if given is None else given)
+    if any(option.startswith("own_data") for option in opts):
+        _drop_folds_of_other_data(settings)
     for option in opts:
         _override(settings, option)
     try:
@@ -100,8 +102,16 @@ def _inherit(path: Path, children: tuple[Path, ...], read: list[Path]) -> Settin
     bases = settings.pop("_base_", None) or []
     for base in bases if isinstance(bases, list) else [bases]:
         inherited = _inherit(find_config(base, path.parent), (*children, path.resolve()), read)
+        if "own_data" in settings:
+            _drop_folds_of_other_data(inherited)
         settings = _merge(settings, _plain(inherited))
     return settings
+
+
+def _drop_folds_of_other_data(base: Settings) -> None:
+    """How a recipe divides its own set must not decide how the user's is divided."""
+    if "own_data" not in base and "type" in (base.get("train_dataset") or {}):
+        base.pop("cross_validation", None)
 
 
 def _merge(child: Any, base: Any) -> Any:

@@ -92,3 +92,10 @@ def test_a_public_set_of_photos_keeps_its_test_set_out_and_a_childs_eyes_togethe
     ]
     assert sorted(len({name[:-1] for name in fold}) for fold in held) == [2] * 5
     assert max(set.union(*held)) == "Image_10R"
+
+
+def test_own_data_is_divided_by_its_own_folds_and_not_by_its_bases(clinic):
+    assert not Recipe("tiny.yml").folds
+    assert not Recipe("v2net_hippocampus_fast", ["own_data.dataset_root=task"]).folds
+    recipe = Recipe("tiny.yml", ["cross_validation.folds=3"])
+    assert len(names(recipe, "test")) == 2 and recipe.folds.group_by is None

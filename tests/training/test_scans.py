@@ -192,3 +192,9 @@ def test_transforms_of_the_other_kind_are_refused(clinic):
     option = "train_dataset.transforms=[{type: RandomWarp, size: 8}]"
     with pytest.raises(UserError, match="RandomWarp is no transform for scans"):
         Recipe("tiny.yml", [option]).dataset("train")
+
+
+def test_weights_without_their_record_are_refused(here):
+    shutil.copy("run/best_model/model.pdparams", "bare.pdparams")
+    with pytest.raises(UserError, match="does not record the spacing"):
+        load_model("my.yml", "bare.pdparams")
