@@ -1,6 +1,7 @@
 """Validation during training, and the choice of the best model."""
 
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -67,7 +68,8 @@ class Validation:
         predictor = Predictor(
             model,
             self._recipe.preprocessing("val"),
-            device=self._device,
+            replace(self._recipe.augmentation, scales=[1.0]),
+            self._device,
             scale=self._survey.data.scale,
             scans=self._survey.data.scans,
         )

@@ -75,7 +75,7 @@ def test_attention_in_pieces_is_the_same(tiny_encoder, monkeypatch):
     model, images = DINOv2(**tiny_encoder), paddle.randn([1, 3, 90, 120])
     expected = model(images)[-1].numpy()
     monkeypatch.setattr(self_attention, "_SCORES_A_THREAD", 100)
-    monkeypatch.setattr(self_attention, "_FEWEST_ROWS", 11)
+    monkeypatch.setattr(self_attention, "_MOST_ROWS", 11)
     kernels.accelerate(model)
     with paddle.no_grad():
         np.testing.assert_allclose(model(images)[-1].numpy(), expected, atol=1e-4)

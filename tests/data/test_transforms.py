@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from ppseg_repro.data.colour import DivideByMax, RandomColorJitter, RandomGaussianNoise
 from ppseg_repro.data.geometry import HEDAugmentation, RandomWarp, inner_rectangle
-from ppseg_repro.data.pipeline import apply_transforms, check_order
+from ppseg_repro.data.pipeline import apply_transforms, check_transforms
 from ppseg_repro.errors import UserError
 
 PHOTO = np.random.default_rng(0).integers(0, 256, (60, 90, 3), dtype=np.uint8)
@@ -188,7 +188,7 @@ def test_our_transforms_run_inside_compose():
 @pytest.mark.parametrize(
     ("build", "message"),
     [
-        (lambda: check_order([stock.Normalize(), RandomColorJitter()]), "before Normalize"),
+        (lambda: check_transforms([stock.Normalize(), RandomColorJitter()], 2), "before Normalize"),
         (lambda: RandomWarp([1, 2, 3]), "`size`"),
         (lambda: RandomWarp(0.5), "`size`"),
         (lambda: RandomWarp(8, scale=[0, 1]), "`scale`"),

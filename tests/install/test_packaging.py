@@ -16,6 +16,7 @@ PLAIN = {
     "imagecodecs",
     "pycocotools",
     "matplotlib",
+    "nibabel",
     "numba",
     "numpy",
     "pillow",

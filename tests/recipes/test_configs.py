@@ -32,7 +32,7 @@ def test_every_bundled_config_builds(path):
     # Initialising the full-size networks again for each config would take most of the time.
     with paddle.LazyGuard():
         model = recipe.build_model(pretrained=False)
-    assert recipe.scorer().key and recipe.preprocessing().transforms
+    assert recipe.scorer().key and (recipe.preprocessing().transforms or model.axes == 3)
     assert len(recipe.preprocessing("test").transforms) == len(recipe.preprocessing().transforms)
     if "train_dataset" in recipe.settings:
         check_splits_alike(recipe)

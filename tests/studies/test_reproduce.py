@@ -228,4 +228,5 @@ def test_faults_in_a_study_file_are_named(tmp_path, text, message):
 def test_bundled_studies_name_real_configs(path):
     study = read_study(path)
     for arm in [*study.arms.values(), *study.at_full_budget().arms.values()]:
-        assert "test_dataset" in load_settings(find_config(arm.config, study.folder), arm.opts)
+        settings = load_settings(find_config(arm.config, study.folder), arm.opts)
+        assert {"test_dataset", "cross_validation"} & set(settings)
