@@ -1,6 +1,7 @@
 """Labelled NIfTI scans: a user's own, and the Decathlon's hippocampi."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -100,7 +101,7 @@ class ScanFolder(LabelledPhotos):
         spacings = [self._label_file(sample).grid.spacing for sample in self.samples]
         spacing = self._spacing or tuple(np.median(spacings, axis=0).tolist())
         windows = tuple(
-            (self._window or self._foreground_window(channel)) if name.upper() == "CT" else None
+            (self._window or self._foreground_window(channel)) if _is_ct(name) else None
             for channel, name in enumerate(self.modalities)
         )
         return ScanPlan(spacing, windows, scan_labels.stored_values(self._classes))
@@ -147,6 +148,10 @@ class ScanFolder(LabelledPhotos):
         return image, resampled_labels(self.read_label(sample), image.shape[1:])
 
 
+def _is_ct(modality: str) -> bool:
+    return unicodedata.normalize("NFKC", modality).strip(" .").upper() == "CT"
+
+
 def _numbers(name: str, value: Any, count: int) -> tuple[float, ...]:
     numbers = [value] * count if isinstance(value, int | float) else value
     if len(numbers) != count or not all(
@@ -175,7 +180,7 @@ def _settled(
 ) -> Settings:
     modalities = modalities or scan_labels.settle_modalities(images, masks, is_ct=bool(window))
     modalities = [modalities] if isinstance(modalities, str) else list(map(str, modalities))
-    if window and "CT" not in map(str.upper, modalities):
+    if window and not any(map(_is_ct, modalities)):
         raise UserError(f"`window` is for CT, and the modalities are {', '.join(modalities)}.")
     classes = scan_labels.settle_classes(masks, classes, num_classes)
     return {"classes": classes, "modalities": modalities}

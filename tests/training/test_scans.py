@@ -122,7 +122,7 @@ def test_an_nnunet_folder_of_ct_and_mri_exports_what_it_predicts(shop, monkeypat
         save(f"task/imagesTr/c{index}_0000.nii.gz", (scan - 1000).astype(np.int16))
         save(f"task/imagesTr/c{index}_0001.nii.gz", scan * 50)
         save(f"task/labelsTr/c{index}.nii.gz", label.astype(np.float32))
-    content = {"channel_names": {"0": "CT", "1": "T2"}, "labels": {"background": 0, "cyst": 1}}
+    content = {"channel_names": {"0": " ct", "1": "T2"}, "labels": {"background": 0, "cyst": 1}}
     Path("task/dataset.json").write_text(json.dumps(content))
     shop.write_config(scans_config())
     shop.train("run")
