@@ -1,5 +1,6 @@
 """predict.py as a whole, on one small input and on one near the limits."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from PIL import Image
 from benchmarks import inputs
 from benchmarks.bench import Bench, Row
 from benchmarks.records import Goal, Line
+from ppseg_repro.io.scans import ScanFile
 
 ONE = Goal("One photo through `predict.py`, start-up included", " s", at_most=5)
 LARGE = Goal("One large input through `predict.py`", " s")
@@ -44,13 +46,13 @@ def large_photo(model: str, bench: Bench) -> list[Line]:
 def large_scan(bench: Bench) -> list[Line]:
     path, size = bench.folder() / "large.nii.gz", (60, 60, 40) if bench.smoke else (512, 512, 300)
     first = inputs.files(inputs.data("Task04_Hippocampus/imagesTr"), [".nii.gz"])[0]
-    voxels = np.asarray(nibabel.Nifti1Image.load(first).dataobj, np.int16)
+    voxels = ScanFile(first).values()[0].T.astype(np.int16)
     margins = [(0, max(side - own, 0)) for side, own in zip(size, voxels.shape, strict=True)]
     nibabel.Nifti1Image(np.pad(voxels, margins, "wrap"), np.eye(4)).to_filename(path)
     return _large(bench, "v2net_hippocampus_fast", path, size)
 
 
-CASES = {
+CASES: dict[str, Callable[[Bench], list[Line]]] = {
     **{
         name: partial(one_photo, name)
         for name in ("hed_cbam_bsds_fast", "u2netp_duts_fast", "dinov2_bsds_fast", "dinov2_bsds")

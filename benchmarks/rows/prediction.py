@@ -83,7 +83,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
         job = {"model": onnx, "photos": photos, "maps": maps, "threads": bench.threads}
         return _timed(bench.peer("runtimes", runtime=runtime, **job), maps)
 
-    rivals = {ENCODERS: ("ONNX Runtime", "OpenVINO")}
+    rivals: dict[Goal, tuple[str, ...]] = {ENCODERS: ("ONNX Runtime", "OpenVINO")}
     if not job.config.startswith("dinov2"):
         rivals = {FLOAT32: ("ONNX Runtime", "OpenVINO in float32"), DEFAULT: ("OpenVINO",)}
     ours, lines = predict(photos[0].parent), []

@@ -113,8 +113,8 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     line = Line.speed_up(goal, f"{name}; {best}", *costs, *checks)
     if on_gpu or job.goal is ON_AVX2:
         return [line]
-    added = [_cost(run, "added_mb") for run in (ours, runs[eager])]
-    return [line, Line(MEMORY, name, added[0].peak_mb / added[1].peak_mb, *added)]
+    added, theirs = (_cost(run, "added_mb") for run in (ours, runs[eager]))
+    return [line, Line(MEMORY, name, added.peak_mb / theirs.peak_mb, added, theirs)]
 
 
 def _fastest_eager(

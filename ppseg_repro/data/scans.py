@@ -98,13 +98,16 @@ class ScanFolder(LabelledPhotos):
     @cached_property
     def plan(self) -> ScanPlan:
         """What these scans, as a training set, settle for every scan that the model sees."""
-        spacings = [self._label_file(sample).grid.spacing for sample in self.samples]
-        spacing = self._spacing or tuple(np.median(spacings, axis=0).tolist())
+        median = tuple(np.median(self.checked_spacings(), axis=0).tolist())
         windows = tuple(
             (self._window or self._foreground_window(channel)) if _is_ct(name) else None
             for channel, name in enumerate(self.modalities)
         )
-        return ScanPlan(spacing, windows, scan_labels.stored_values(self._classes))
+        return ScanPlan(self._spacing or median, windows, scan_labels.stored_values(self._classes))
+
+    def checked_spacings(self) -> list[tuple[float, ...]]:
+        """Each scan's, from the headers. A label that lies elsewhere is refused."""
+        return [self._label_file(sample).grid.spacing for sample in self.samples]
 
     def read_photo(self, sample: Sample) -> Scan:
         """The scan as it is stored, but for the order of its axes."""

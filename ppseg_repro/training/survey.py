@@ -46,6 +46,8 @@ def survey(recipe: Recipe, validates: bool, start: Path | None, resumes: bool) -
     found = Survey(TrainingData(val_sha256=val.checksum() if val else None), val)
     if val:
         recipe.preprocessing("val")  # A random transform there is the plainer fault.
+    if isinstance(val, ScanFolder):
+        val.checked_spacings()  # Before the first step, and not at the first save.
     if not resumes:
         check_splits_alike(recipe)
     if not isinstance(train, LabelledPhotos):  # One of PaddleSeg's, which lists no samples.

@@ -151,9 +151,11 @@ def test_a_label_that_lies_elsewhere_stops_training_and_is_found_by_check_data(c
     assert command("check_data", *flags) == command("check_data", "-c", "tiny.yml") == 0
     assert "1×1.5×2 in 6" in Path("checked/report.txt").read_text()
     assert has_colour("checked/contact_sheet.png", class_colours()[2])
-    for index in range(6):
-        save(f"task/labelsTr/scan{index}.nii.gz", anatomy(index)[1], np.eye(4))
-    assert "must have one geometry" in clinic.refusal("train")
+    for split in ("val", "train"):
+        for sample in Recipe("tiny.yml").dataset(split).samples:
+            save(sample.label, anatomy(0)[1], np.eye(4))
+        assert "must have one geometry" in clinic.refusal("train")
+        assert "Saved" not in clinic.output
     assert command("check_data", *flags) == 1
     assert Path("checked/report.txt").read_text().count("must have one geometry") == 6
 
