@@ -1,4 +1,4 @@
-"""Four segmentation articles as PaddleSeg components, with their benchmarks."""
+"""Segmentation articles as PaddleSeg components, with their benchmarks."""
 
 import zlib  # noqa: F401  Paddle 2.6 crashes in PaddleSeg's import unless zlib came first.
 from collections.abc import Sequence
