@@ -5,12 +5,15 @@ from contextlib import AbstractContextManager, contextmanager
 from types import MethodType
 
 import numba
+import numpy as np
 import paddle
-from paddle import nn
+from paddle import Tensor, nn
 
-from ppseg_repro.backend.cpu import adam, layers, onednn, runtime
+from ppseg_repro.backend.cpu import adam, layers, onednn, primitives, runtime
 from ppseg_repro.backend.cpu.simd import AVX512, MULTIPLIES_BFLOAT16
+from ppseg_repro.backend.cpu.tensors import array_of, tensor_of
 from ppseg_repro.backend.internals import set_math_threads
+from ppseg_repro.backend.muon import MuonWithAdamW
 
 _OPENMP = onednn.LIBRARY.with_name("libiomp5.so")
 
@@ -71,6 +74,16 @@ def accelerate(model: nn.Layer) -> None:
 
 
 def accelerate_optimizer(optimizer: paddle.optimizer.Optimizer) -> None:
-    """Speed up Adam. Its state stays Paddle's, and other optimisers stay as they are."""
-    if available() and type(optimizer) is paddle.optimizer.Adam:
+    """Speed up Adam and Muon. Their state stays Paddle's, and other optimisers stay as they are."""
+    if not available():
+        return
+    if type(optimizer) is paddle.optimizer.Adam:
         optimizer._append_optimize_op = MethodType(adam.update, optimizer)
+    elif isinstance(optimizer, MuonWithAdamW):
+        optimizer.matmul = _matmul
+
+
+def _matmul(x: Tensor, y: Tensor, transpose_y: bool = False) -> Tensor:
+    """Paddle's own goes through MKL, which is several times slower on AMD's processors."""
+    right = array_of(y).swapaxes(-1, -2) if transpose_y else array_of(y)
+    return tensor_of(primitives.product(array_of(x), right, np.float32))

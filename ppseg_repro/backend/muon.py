@@ -9,7 +9,7 @@ from paddleseg.cvlibs import manager
 from paddleseg.optimizers.optimizer import BaseOptimizer
 
 from ppseg_repro.errors import UserError
-from ppseg_repro.optimizers.muon import Update, apply_updates, is_hidden
+from ppseg_repro.optimizers.muon import Matmul, Update, apply_updates, is_hidden
 
 
 @manager.OPTIMIZERS.add_component
@@ -33,15 +33,16 @@ class Muon(BaseOptimizer):
 
     def __call__(self, model: nn.Layer, lr: Any) -> paddle.optimizer.Optimizer:
         parameters = self._collect_params(model)
-        return _MuonWithAdamW(self.momentum, learning_rate=lr, parameters=parameters, **self.args)
+        return MuonWithAdamW(self.momentum, learning_rate=lr, parameters=parameters, **self.args)
 
 
-class _MuonWithAdamW(paddle.optimizer.AdamW):
+class MuonWithAdamW(paddle.optimizer.AdamW):
     """Keeps Muon's momentum as AdamW's first moment, so it is saved and resumed like that."""
 
     def __init__(self, momentum: float, **adamw: Any) -> None:
         super().__init__(**adamw)
         self._muon_momentum = momentum
+        self.matmul: Matmul = paddle.matmul
         # Weights of one shape wait for one another: a batch takes far fewer kernel calls.
         self._waiting: dict[tuple[int, ...], list[Update]] = defaultdict(list)
 
@@ -49,7 +50,7 @@ class _MuonWithAdamW(paddle.optimizer.AdamW):
         super().step()
         with paddle.no_grad():
             while self._waiting:
-                apply_updates(self._waiting.popitem()[1])
+                apply_updates(self._waiting.popitem()[1], self.matmul)
 
     def _append_optimize_op(self, block: Any, entry: Any) -> None:
         weight, gradient = self._update_param_group(entry) if isinstance(entry, dict) else entry

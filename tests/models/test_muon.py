@@ -3,6 +3,7 @@ import paddle
 import pytest
 from paddle import nn
 
+from ppseg_repro.backend import kernels
 from ppseg_repro.backend.muon import Muon
 from ppseg_repro.errors import UserError
 from ppseg_repro.optimizers.muon import orthogonalise
@@ -50,9 +51,13 @@ def test_no_gradient_gives_no_update():
 
 
 @pytest.mark.parametrize("groups", [None, [{"name": "2.", "lr_mult": 0.5, "weight_decay_mult": 0}]])
-def test_hidden_weights_follow_muon_and_the_rest_adamw(groups):
+@pytest.mark.parametrize("fast", [False, True])
+def test_hidden_weights_follow_muon_and_the_rest_adamw(groups, fast, monkeypatch):
     model, twin = network(), network()
     optimizer = Muon(MOMENTUM, DECAY, custom_cfg=groups)(model, RATE)
+    if fast and kernels.available():
+        kernels.accelerate_optimizer(optimizer)
+        monkeypatch.setattr("paddle._C_ops.matmul", None)  # No product is left to Paddle.
     adamw = paddle.optimizer.AdamW(RATE, parameters=twin.parameters(), weight_decay=DECAY)
     hidden = {f"{n}.weight": model[n].weight.numpy().astype(float) for n in (1, 2, 3)}
     velocities = dict.fromkeys(hidden, 0)
