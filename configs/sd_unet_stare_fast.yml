@@ -1,4 +1,5 @@
 _base_: _base_/sd_unet_fast.yml
+iters: 3600  # As many passes over each photo as in the run that chose the recipe.
 model: {widths: [32, 64, 96, 96]}  # A fourth level, for wider vessels and lesions.
 train_dataset:
   type: StareVessels
