@@ -1,7 +1,7 @@
-# Each target does its own set-up. PaddleSeg needs NumPy 1, which needs Python 3.10 to 3.12.
-SUPPORTED := import sys; sys.exit(not (3, 10) <= sys.version_info < (3, 13))
-PYTHON ?= $(shell for python in python3 python3.12 python3.11 python3.10; do \
-	$$python -c '$(SUPPORTED)' 2>/dev/null && echo $$python && break; done)
+# Each target does its own set-up. Paddle has no build for Python 3.14 or 3.15, and PaddleSeg needs
+# NumPy 1, which ends at 3.12. So .venv has that version, whatever the default is.
+PYTHON ?= $(shell for python in python3.12 "$$(pyenv prefix 3.12 2>/dev/null)/bin/python3.12"; do \
+	"$$python" -c '' 2>/dev/null && echo "$$python" && break; done)
 VENV ?= .venv
 BIN := $(VENV)/bin
 # Paddle for the CPU would overwrite the files of a CUDA build.
@@ -25,7 +25,7 @@ help:
 install: $(VENV)/.installed
 
 $(BIN)/pip .venv-peers/bin/pip:
-	$(if $(PYTHON),,$(error Python 3.10 to 3.12 is needed. Name one: make PYTHON=/path/to/python))
+	$(if $(PYTHON),,$(error Paddle needs Python 3.12. See docs/install.md, or name one: make PYTHON=/path/to/python))
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 # A server has no libGL, which OpenCV's usual build needs; the headless build is the same without it.
@@ -63,7 +63,7 @@ docs: install
 lock: | $(BIN)/pip
 	$(BIN)/python -m pip install uv
 	$(BIN)/uv pip compile pyproject.toml --extra cpu --extra onnx --extra dev --universal \
-		--python-version 3.10 --no-emit-package paddlepaddle --no-annotate --upgrade --quiet \
+		--python-version 3.12 --no-emit-package paddlepaddle --no-annotate --upgrade --quiet \
 		--system-certs --custom-compile-command "make lock" --output-file constraints.txt
 
 benchmark: install

@@ -4,9 +4,6 @@ import sys
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def log(message: str) -> None:
@@ -21,7 +18,7 @@ def note(message: str) -> None:
         print(f"note: {message}", file=sys.stderr)
 
 
-def with_progress(items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
+def with_progress[T](items: Iterable[T], label: str, total: int | None = None) -> Iterable[T]:
     """`items`, with a progress bar on a terminal."""
     if not sys.stderr.isatty():
         return items

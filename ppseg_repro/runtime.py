@@ -9,10 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, Generic, TypeVar
-
-T = TypeVar("T")
-R = TypeVar("R")
+from typing import Any
 
 _QUEUED_PER_WORKER = 4
 
@@ -46,7 +43,7 @@ def environment(**variables: str) -> Iterator[None]:
         os.environ.update(previous)
 
 
-class OrderedPool(Generic[R]):
+class OrderedPool[R]:
     """Threads whose results come back in order, and that run only a few jobs ahead of them.
 
     So no output depends on the number of workers, and memory does not grow with the jobs.
@@ -85,7 +82,7 @@ class OrderedPool(Generic[R]):
             raise
 
 
-def in_parallel(
+def in_parallel[T, R](
     work: Callable[[T], R], items: Iterable[T], workers: int | None = None
 ) -> Iterator[R]:
     """Like `map`, on an `OrderedPool`."""

@@ -15,6 +15,7 @@ _IDLE_WARNINGS = (
     r"\s*Non compatible API",  # For PyTorch users, whenever Paddle's own `max` is called.
     "Value do not have 'place' interface",  # From Paddle's own operators, in an export.
     "When training, we now always track global mean",
+    "invalid escape sequence",  # In PaddleSeg's docstrings, where pip has not compiled them.
 )
 _SELDOM_USED: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("sklearn", "sklearn.metrics", "requests", "httpx", "setuptools"), ()),

@@ -3,7 +3,7 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import paddle
@@ -24,7 +24,6 @@ from ppseg_repro.metrics.base import Truth
 CACHE_BYTES = 2**30
 """The most that one data set keeps decoded, in each process that loads from it."""
 
-T = TypeVar("T")
 Pair = tuple[Photo, NDArray[Any]]
 
 
@@ -56,7 +55,7 @@ def choose(name: str, value: str, choices: Sequence[str]) -> str:
     return value
 
 
-def select_split(splits: Mapping[str, list[T]], mode: str) -> list[T]:
+def select_split[T](splits: Mapping[str, list[T]], mode: str) -> list[T]:
     """The samples of one split, or of `trainval`: train and val together."""
     both = {"trainval": splits["train"] + splits["val"]} if {"train", "val"} <= set(splits) else {}
     modes = {**splits, **both}

@@ -6,7 +6,7 @@ The predictor passes arrays and an export passes symbols, each with its own `Map
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +16,13 @@ from ppseg_repro.data.colour import DivideByMax
 from ppseg_repro.data.pipeline import Transform, apply_transforms
 from ppseg_repro.errors import UserError
 
-X = TypeVar("X", bound=Any)
 Size = Sequence[Any]
 """Height and width, after a volume's depth."""
 
 _RESIZES = (Resize, ResizeByLong, ResizeByShort, LimitLong)
 
 
-class Maps(Protocol[X]):
+class Maps[X](Protocol):
     """Operations on N×C×H×W maps that arrays and symbols spell differently."""
 
     def floats(self, x: X | NDArray[Any]) -> X:
@@ -61,7 +60,7 @@ class Augmentation:
             raise UserError(f"scales must be numbers between 0 and 100, not {self.scales}.")
         object.__setattr__(self, "scales", [float(each) for each in scales])
 
-    def averaged(self, run: Callable[[X], X], x: X, maps: Maps[X]) -> X:
+    def averaged[X: Any](self, run: Callable[[X], X], x: X, maps: Maps[X]) -> X:
         """The mean of `run` over every view of `x`, at the size of `x`."""
         axes = [x.ndim - 2] * self.flip_vertical + [x.ndim - 1] * self.flip_horizontal
         flips = [each for n in range(len(axes) + 1) for each in itertools.combinations(axes, n)]
@@ -88,7 +87,7 @@ class Preprocessing:
 
     transforms: Sequence[Transform] = ()
 
-    def __call__(self, x: X, maps: Maps[X]) -> tuple[X, list[SizeChange]]:
+    def __call__[X: Any](self, x: X, maps: Maps[X]) -> tuple[X, list[SizeChange]]:
         """The model's input, and what `restored` needs."""
         changes = []
         for each in self.transforms:
@@ -128,7 +127,7 @@ class Preprocessing:
                 )
 
 
-def restored(scores: X, changes: Sequence[SizeChange], maps: Maps[X]) -> X:
+def restored[X: Any](scores: X, changes: Sequence[SizeChange], maps: Maps[X]) -> X:
     """N×C×H×W scores at the size that the photo had before these changes."""
     for kind, size in reversed(changes):
         scores = (

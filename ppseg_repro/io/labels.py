@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,8 +38,6 @@ LABEL_SUFFIXES = (*IMAGE_SUFFIXES, *ARRAY_SUFFIXES)
 _LABELME_NAMES = {"_background_": 0, "__ignore__": IGNORE_INDEX}
 _SAME_PAINT = 48
 """How far one colour's channels may differ from file to file."""
-
-T = TypeVar("T")
 
 
 def list_labels(folder: str | Path, apart_from: Collection[Path] = ()) -> Files:
@@ -136,7 +134,7 @@ class LabelReader:
         found = advice(pixels, one_class=self.task != "masks") if pixels else ""
         raise UserError(f"{unclear} {found}{hint}")
 
-    def settling(self, paths: Sequence[Path], work: Callable[[], T]) -> T:
+    def settling[T](self, paths: Sequence[Path], work: Callable[[], T]) -> T:
         """Do `work`, which reads the set. Only if it proves unclear is it settled and done anew."""
         with suppress(UnclearLabels):
             return work()

@@ -76,11 +76,8 @@ def file_digest(path: Path) -> bytes:
     """SHA-256 of a file, or of one image's part of a COCO file."""
     if annotations.stored_in(path) != path:
         return hashlib.sha256(json.dumps(annotations.annotation_of(path)).encode()).digest()
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(2**20):
-            digest.update(block)
-    return digest.digest()
+        return hashlib.file_digest(file, "sha256").digest()
 
 
 def check_stated_sizes(sample: Sample) -> None:

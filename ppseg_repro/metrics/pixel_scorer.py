@@ -1,16 +1,14 @@
 """What the scorers of masks and of saliency maps share."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.metrics.agreement import OrientationCheck
 from ppseg_repro.metrics.base import Array, Truth
 from ppseg_repro.metrics.ranking import cut
 
-M = TypeVar("M")
 
-
-class PixelScorer(Generic[M]):
+class PixelScorer[M]:
     """Compares a map with its truth pixel by pixel, so that it can tell where the map is wrong."""
 
     worst_by: ClassVar[str]

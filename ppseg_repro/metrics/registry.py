@@ -1,11 +1,9 @@
 """Scorers by the name that configs and results give them."""
 
 import importlib
-from typing import Any, TypeVar
+from typing import Any
 
 from ppseg_repro.errors import UserError
-
-T = TypeVar("T", bound=type)
 
 SCORERS = {
     "EdgeScorer": "ppseg_repro.metrics.edges",
@@ -18,7 +16,7 @@ SCORERS = {
 _REGISTERED: dict[str, type] = {}
 
 
-def register_scorer(scorer: T) -> T:
+def register_scorer[T: type](scorer: T) -> T:
     """A class decorator: lets a config's `metric.type` name a `Scorer` of your own."""
     if scorer.__name__ in SCORERS:
         raise UserError(f"There already is a metric named {scorer.__name__}.")

@@ -50,7 +50,7 @@ class PyramidNet(Network):
             ConvUnit(a, b, KaimingNormal(), batch_norm=True)
             for a, b in zip(channels, finer, strict=True)
         )
-        self.double, self.enlarge_side = Upsample(2), Upsample(2**_SIDE_LEVEL)
+        self.enlarge, self.enlarge_side = Upsample(2), Upsample(2**_SIDE_LEVEL)
         self.add, self.crop = Add(), Crop()
         self.head = nn.Conv2D(finer[0], outputs, 1, weight_attr=Normal(std=0.05))
         self.side = nn.Conv2D(finer[_SIDE_LEVEL], outputs, 1, weight_attr=Normal(std=0.05))
@@ -60,7 +60,7 @@ class PyramidNet(Network):
         maps = self.pyramid(x)
         merged = [self.merges[-1](maps[-1])]
         for level in reversed(range(len(maps) - 1)):
-            coarser = self.double(merged[0], size_of(maps[level]))
+            coarser = self.enlarge(merged[0], size_of(maps[level]))
             merged.insert(0, self.merges[level](self.add(maps[level], coarser)))
         prediction = self.crop(self.head(merged[0]), size_of(x))
         side = self.enlarge_side(self.side(merged[_SIDE_LEVEL]), size_of(x))

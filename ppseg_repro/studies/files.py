@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from types import UnionType
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_json
@@ -17,8 +17,6 @@ FORMAT_VERSION = 1
 STUDIES = CONFIGS / "studies"
 RECORD, EXAMPLE, TEST = "record.json", "example.jpg", "test"
 WEIGHTS_FILE = "weights.safetensors"
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -147,7 +145,7 @@ def _read_arm(name: str, content: Any, path: Path) -> Arm:
     return replace(arm, label=arm.label or name)
 
 
-def _build(kind: type[T], content: Any, path: Path) -> T:
+def _build[T](kind: type[T], content: Any, path: Path) -> T:
     what = kind.__name__.lower()
     types = {each.name: each.type for each in fields(kind)}  # type: ignore[arg-type]
     if not isinstance(content, dict):

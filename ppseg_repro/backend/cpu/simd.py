@@ -7,7 +7,7 @@ sum and nothing is reordered, so results do not depend on what the optimiser doe
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numba
 from llvmlite import binding, ir
@@ -47,8 +47,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _VECTOR)
 
 
-Vector: TypeAlias = Any  # For annotations.
-Address: TypeAlias = Any
+type Vector = Any  # For annotations.
+type Address = Any
 _vector, _address, _index = VectorType(), types.CPointer(types.float32), types.int64
 
 
