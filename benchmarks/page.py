@@ -1,6 +1,6 @@
 """Turns stored measurements into docs/performance.md."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
 from benchmarks.bench import Row
@@ -32,12 +32,16 @@ def tables(lines: Sequence[Line]) -> str:
 def _device_sections(device: str, rows: Mapping[str, Row], measurements: Measurements) -> list[str]:
     entries: list[Entry] = []
     sections = []
+    several_machines = len(_values(measurements.values(), "Hardware")) > 1
     for name, row in rows.items():
         keys = {case: key(device, name, case) for case in row.cases}
         measured = [measurements[key] for key in keys.values() if key in measurements]
         absent = [f"`{case}`" for case, key in keys.items() if key not in measurements]
         if measured:
-            sections += [f"### {row.title}", row.method, tables(_lines(measured))]
+            sections += [f"### {row.title}", row.method]
+            if several_machines:
+                sections.append(f"Measured on {'; '.join(_values(measured, 'Hardware'))}.")
+            sections.append(tables(_lines(measured)))
         if absent and (device == "cpu" or row.runs_on_gpu):
             sections.append(f"Not measured in `{name}`: {', '.join(absent)}.")
         entries += measured
@@ -69,10 +73,13 @@ def _summary(lines: Sequence[Line]) -> str:
     return _table(["Path", "Measured"], body)
 
 
+def _values(entries: Iterable[Entry], setting: str) -> list[str]:
+    return list(dict.fromkeys(entry.setting[setting] for entry in entries))
+
+
 def _settings(entries: Sequence[Entry]) -> str:
     return "\n".join(
-        f"- {name}: {'; '.join(dict.fromkeys(entry.setting[name] for entry in entries))}"
-        for name in entries[0].setting
+        f"- {name}: {'; '.join(_values(entries, name))}" for name in entries[0].setting
     )
 
 

@@ -21,10 +21,11 @@ optimiser (Adam in place of Muon), on one generated batch; the median of at leas
 second, after a warm-up. Ours runs with its defaults: float32, but for a transformer's products.
 
 PyTorch runs the same network from the same weights, with its fused optimiser and attention, frozen
-weights cast beforehand, and glibc set as our commands set it. It runs under bfloat16 autocast in
-both memory formats, and in float32; the fastest of those then runs under `torch.compile` too,
-losses included. The fastest of all is shown. On a GPU both sides use float16 mixed precision, and
-memory is the card's.
+weights cast beforehand, and glibc set as our commands set it. It runs in both memory formats, under
+bfloat16 autocast where the processor has AVX-512 BF16, and in float32; the fastest of those then
+runs under `torch.compile` too, losses included. The fastest of all is shown. Our convolutions have
+no bfloat16 path, so their ratios are lower on such a processor than on one without. On a GPU both
+sides use float16 mixed precision, and memory is the card's.
 
 The difference is the largest relative one in any output's loss, in the first step and, after one
 update, in the second. DropBlock draws otherwise in each framework, so there only the first step is

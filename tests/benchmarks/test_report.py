@@ -36,6 +36,15 @@ def test_page_gives_the_ratio_and_what_was_not_measured():
     ]
 
 
+def test_each_section_names_its_machine_where_there_are_several():
+    rows = ROW | {"other": Row("Other", "Another method.", {"one": list})}
+    elsewhere = {"cpu/other/one": store.Entry({"Hardware": "slide rule"}, [line(3.0)])}
+    text = page.render(rows, measured(line(3.0)) | elsewhere)
+    assert "Method.\n\nMeasured on abacus." in text
+    assert "Another method.\n\nMeasured on slide rule." in text
+    assert "Measured on" not in page.render(rows, measured(line(3.0)))
+
+
 @pytest.mark.parametrize("score", [0.6, math.nan])
 def test_speed_does_not_count_when_results_differ(score):
     check = Check.of_scores({"a": 0.5, "b": score}, {"a": 0.5, "b": 0.5}, 1e-3)

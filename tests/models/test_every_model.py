@@ -159,6 +159,13 @@ def test_saves_and_loads(name, disturb, tmp_path):
     np.testing.assert_allclose(halved(images)[0].numpy(), expected, atol=0.01 * abs(expected).max())
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_no_layer_has_the_name_of_a_method_of_newer_paddles(name):
+    """The method would hide the layer."""
+    parts = {part for path, _ in narrow(name).named_sublayers() for part in path.split(".")}
+    assert not parts & {"double", "float", "half", "bfloat16"}
+
+
 @pytest.mark.parametrize("name", U_NETS)
 def test_u_nets_take_more_classes_and_other_channels(name):
     channels = 3 if name in PAIRS else 1
