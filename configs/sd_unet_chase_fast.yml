@@ -1,4 +1,5 @@
 _base_: _base_/sd_unet_fast.yml
+iters: 4800
 model: {widths: [32, 64, 96, 96]}  # A fourth level, for wider vessels and lesions.
 train_dataset:
   type: ChaseVessels
