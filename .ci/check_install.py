@@ -9,6 +9,7 @@ import sys
 from importlib.util import find_spec
 from pathlib import Path
 
+import nibabel
 import numpy as np
 from PIL import Image
 
@@ -87,10 +88,17 @@ def models():
         succeed(name, "--help")
     succeed("train", "-c", "quick_start", "--iters", "2", "--save_dir", "run", "--no_eval")
     photos = folder_of("photos", square()[0])
+    voxels = np.random.default_rng(0).random((20, 24, 16), np.float32)
+    nibabel.Nifti1Image(voxels, np.eye(4)).to_filename("noise.nii.gz")
     shipped = [[path.stem] for path in WEIGHTS.glob("*.safetensors")]
     for config, *flags in [["quick_start", "--model_path", "run"], *shipped]:
-        succeed("predict", "-c", config, *flags, "--image_path", photos, "--save_dir", config)
-        assert Image.open(f"{config}/square.png").size == (80, 64)
+        predict = "predict", "-c", config, *flags, "--save_dir", config, "--image_path"
+        if "hippocampus" in config:
+            succeed(*predict, "noise.nii.gz")
+            assert nibabel.load(f"{config}/noise.nii.gz").shape == voxels.shape
+        else:
+            succeed(*predict, photos)
+            assert Image.open(f"{config}/square.png").size == (80, 64)
 
 
 if __name__ == "__main__":
