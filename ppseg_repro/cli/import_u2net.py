@@ -1,4 +1,4 @@
-"""Convert the u2net.pth or u2netp.pth that U2-Net's authors released. Needs PyTorch."""
+"""Convert the u2net.pth or u2netp.pth that U2-Net's authors released."""
 
 import argparse
 from pathlib import Path

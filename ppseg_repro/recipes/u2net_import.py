@@ -10,6 +10,7 @@ from ppseg_repro.models.blocks.rsu import Stage
 from ppseg_repro.paths import CONFIGS
 from ppseg_repro.recipes.config_files import load_settings
 from ppseg_repro.weights.files import State
+from ppseg_repro.weights.pytorch_files import read_pytorch_state
 from ppseg_repro.weights.state import assign_state, save_safetensors
 
 AUTHORS_CONFIGS = {SalientU2Net: "u2net_duts", SalientU2NetP: "u2netp_duts"}
@@ -33,7 +34,7 @@ def import_u2net(source: Path, destination: Path) -> SalientU2Net:
         raise UserError(f"{destination}: the converted file's name must end in .safetensors.")
     if destination.exists():
         raise UserError(f"{destination} exists already. Remove it or choose another --save_path.")
-    model = model_from_authors(_read_torch(source), source)
+    model = model_from_authors(read_pytorch_state(source), source)
     origin = {"file": source.name, "sha256": hashlib.sha256(source.read_bytes()).hexdigest()}
     config = load_settings(CONFIGS / f"{AUTHORS_CONFIGS[type(model)]}.yml")
     save_safetensors(model, destination, {"imported_from": origin, "config": config}, half=False)
@@ -76,24 +77,3 @@ def _units(theirs: str, ours: str, stage: Stage) -> Iterator[tuple[str, str, dic
         units |= {f"{level + 1}": f"down.{level}", f"{level + 1}d": f"up.{level}"}
     for suffix, unit in units.items():
         yield f"{theirs}.rebnconv{suffix}", f"{ours}.{unit}", _UNIT_TENSORS
-
-
-def _read_torch(path: Path) -> State:
-    try:
-        import torch
-    except ModuleNotFoundError:
-        raise UserError(
-            "Reading .pth files needs PyTorch. Install this package with its [torch] extra."
-        ) from None
-    if torch.__version__ < "2.6":  # PyTorch compares its version string as a version.
-        raise UserError("Before PyTorch 2.6 a .pth file could run code when read. Upgrade PyTorch.")
-    with path.open("rb") as file:
-        try:
-            content = torch.load(file, map_location="cpu", weights_only=True)
-        except Exception as error:  # A damaged pickle can raise nearly any exception.
-            raise UserError(
-                f"{path} is truncated, or holds more than tensors ({type(error).__name__})."
-            ) from error
-    if not isinstance(content, dict) or not all(map(torch.is_tensor, content.values())):
-        raise UserError(f"{path} does not hold a model's state dict of named tensors.")
-    return {str(name): tensor.detach().float().numpy() for name, tensor in content.items()}

@@ -101,8 +101,19 @@ class _PickledArray:
         self.array = values.reshape(shape, order="F" if is_fortran else "C")
 
 
-class _ArrayUnpickler(pickle.Unpickler):
-    ALLOWED: dict[str, Any] = {
+class RestrictedUnpickler(pickle.Unpickler):
+    """Gives a file only the stand-ins of `ALLOWED`, by their dotted names."""
+
+    ALLOWED: dict[str, Any] = {}
+
+    def find_class(self, module: str, name: str) -> Any:
+        if f"{module}.{name}" not in self.ALLOWED:
+            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was refused")
+        return self.ALLOWED[f"{module}.{name}"]
+
+
+class _ArrayUnpickler(RestrictedUnpickler):
+    ALLOWED = {
         "numpy.core.multiarray._reconstruct": _PickledArray,
         "numpy._core.multiarray._reconstruct": _PickledArray,
         "numpy.ndarray": _PickledArray,
@@ -111,11 +122,6 @@ class _ArrayUnpickler(pickle.Unpickler):
         # How pickle's protocol 2, which older Paddle used, spells bytes.
         "_codecs.encode": lambda text, _: codecs.latin_1_encode(text)[0],
     }
-
-    def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" not in self.ALLOWED:
-            raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which was refused")
-        return self.ALLOWED[f"{module}.{name}"]
 
 
 def _read_pdparams(path: Path) -> State:

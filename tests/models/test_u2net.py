@@ -14,6 +14,7 @@ from ppseg_repro.models import SalientU2Net, SalientU2NetP
 from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.recipes.u2net_import import authors_names, model_from_authors
 from ppseg_repro.weights.files import read_state
+from ppseg_repro.weights.pytorch_files import read_pytorch_state
 
 
 def in_pytorchs_names(model):
@@ -67,7 +68,9 @@ def test_the_command_converts_a_pth_file(small_state, tmp_path, capsys):
 
 
 def test_imported_weights_take_only_the_authors_preprocessing(small_state, tmp_path, monkeypatch):
-    monkeypatch.setattr("ppseg_repro.recipes.u2net_import._read_torch", lambda _: small_state)
+    monkeypatch.setattr(
+        "ppseg_repro.recipes.u2net_import.read_pytorch_state", lambda _: small_state
+    )
     source, converted = tmp_path / "u2netp.pth", tmp_path / "u2netp.safetensors"
     source.touch()
     assert run_command("import_u2net", [str(source), "--save_path", str(converted)]) == 0
@@ -76,14 +79,35 @@ def test_imported_weights_take_only_the_authors_preprocessing(small_state, tmp_p
         Trained.find("u2netp_duts_fast", converted).model()
 
 
-def test_a_pth_file_cannot_run_code(tmp_path, capsys):
+@pytest.mark.parametrize("zipped", [False, True])
+def test_views_and_other_types_are_read_and_a_cut_file_is_refused(zipped, tmp_path):
+    torch, path = pytest.importorskip("torch"), tmp_path / "any.pth"
+    values = torch.arange(24.0).reshape(2, 3, 4)
+    state = torch.nn.BatchNorm2d(2).state_dict(keep_vars=True)
+    state |= {"whole": values, "view": values.mT[1, 1:], "half": values.half()}
+    torch.save(state, path, _use_new_zipfile_serialization=zipped)
+    found = read_pytorch_state(path)
+    assert {name: each.tolist() for name, each in found.items()} == {
+        name: each.tolist() for name, each in state.items()
+    }
+    path.write_bytes(path.read_bytes()[:-30])
+    with pytest.raises(UserError, match="truncated"):
+        read_pytorch_state(path)
+    torch.save({"epoch": 3}, path, _use_new_zipfile_serialization=zipped)
+    with pytest.raises(UserError, match="named tensors"):
+        read_pytorch_state(path)
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_pth_file_cannot_run_code(zipped, tmp_path, capsys):
     torch = pytest.importorskip("torch")
 
     class MakesAFolder:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save({"side1.weight": MakesAFolder()}, tmp_path / "u2net.pth")
+    content = {"side1.weight": MakesAFolder()}
+    torch.save(content, tmp_path / "u2net.pth", _use_new_zipfile_serialization=zipped)
     argv = [str(tmp_path / "u2net.pth"), "--save_path", str(tmp_path / "u2net.safetensors")]
     assert run_command("import_u2net", argv) == 1
     assert "u2net.pth is truncated, or holds more than tensors" in capsys.readouterr().err
