@@ -18,7 +18,7 @@ _IDLE_WARNINGS = (
     "invalid escape sequence",  # In PaddleSeg's docstrings, where pip has not compiled them.
 )
 _SELDOM_USED: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys(("sklearn", "sklearn.metrics", "requests", "httpx", "setuptools"), ()),
+    **dict.fromkeys(("sklearn", "sklearn.metrics", "requests", "httpx"), ()),
     "paddle.utils.cpp_extension": (),
     "paddle.utils.cpp_extension.extension_utils": (),
     "scipy.ndimage": ("distance_transform_edt", "shift"),
