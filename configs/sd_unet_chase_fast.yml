@@ -1,16 +1,16 @@
 _base_: _base_/sd_unet_fast.yml
-iters: 4800
-model: {widths: [32, 64, 96, 96]}  # A fourth level, for wider vessels and lesions.
+iters: 9000
 train_dataset:
   type: ChaseVessels
   mode: trainval
   transforms:
     - type: RandomWarp
-      size: 64
+      size: 128
       base_scale: 0.7
       scale: [0.8, 1.25]
       rotation: 180
       hflip: true
+      shift: 0.2
       fill: 0
       label_interp: linear
     - {type: RandomColorJitter, brightness: 0.2, contrast: 0.2, saturation: 0.2, hue: 0.02, gamma: 0.2}

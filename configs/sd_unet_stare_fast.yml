@@ -1,15 +1,15 @@
 _base_: _base_/sd_unet_fast.yml
-iters: 3600  # As many passes over each photo as in the run that chose the recipe.
-model: {widths: [32, 64, 96, 96]}  # A fourth level, for wider vessels and lesions.
+iters: 7000
 train_dataset:
   type: StareVessels
   mode: trainval
   transforms:
     - type: RandomWarp
-      size: 64
+      size: 128
       scale: [0.8, 1.25]
       rotation: 180
       hflip: true
+      shift: 0.2
       fill: 0
       label_interp: linear
     - {type: RandomColorJitter, brightness: 0.2, contrast: 0.2, saturation: 0.2, hue: 0.02, gamma: 0.2}

@@ -1,14 +1,11 @@
-# Our recipe for a CPU: a wider network with batch norm and lighter DropBlock, small crops,
-# a Dice term, Muon, and flips at test time. These sets are so small that it trains on the validation
-# photos too, and keeps its last model.
+# Our recipe for a CPU: small crops, batch norm, lighter DropBlock, half a Dice term and a decaying
+# rate. These sets are so small that it trains on the validation photos too, and keeps its last model.
 _base_: sd_unet.yml
-batch_size: 8
-iters: 11000
+batch_size: 4
+iters: 12000
 save_interval: 2000
-model: {widths: [32, 64, 128], batch_norm: true, keep_prob: 0.99}
-loss: {types: [{type: SoftBCELoss, dice_weight: 1}]}
-optimizer: {type: Muon, weight_decay: 0.05}
-test_config: {flip_horizontal: true, flip_vertical: true}
+model: {batch_norm: true, keep_prob: 0.97}
+loss: {types: [{type: SoftBCELoss, dice_weight: 0.5}]}
 lr_scheduler:
   _inherited_: false
   type: PolynomialDecay
