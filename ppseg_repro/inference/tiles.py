@@ -17,7 +17,8 @@ WHOLE_PIXELS = 1_200_000
 TILE = 1024
 MAX_SCORES = 400_000_000
 """The most classes times pixels, which take 1.6 GB."""
-_VOLUME_TILE = 128
+_VOLUME_TILE = 112
+"""With 128, a scan of 512×512×300 can take more than 4 GB."""
 _MARGINS = {2: 64, 3: 8}
 """A tile's outer pixels lack context and get no weight. Tiles fade over twice as many."""
 
@@ -59,7 +60,7 @@ def empty_scores(classes: int, *size: int) -> Floats:
 def _spans(length: int, tile: int, margin: int) -> Iterator[tuple[slice, Floats]]:
     """Tiles along one axis, with weights that sum to 1 at every pixel.
 
-    Starts are multiples of 32 or more, so pooling sees the same grid as on the whole image.
+    Starts are multiples of 32 (of 16 in a volume), so pooling sees the same grid as on the whole image.
     """
     overlap = 4 * margin
     rise = np.clip((np.arange(overlap, dtype=np.float32) - margin + 0.5) / (2 * margin), 0, 1)
