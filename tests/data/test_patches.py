@@ -95,4 +95,4 @@ def test_tiles_of_a_volume_leave_no_seam():
     np.testing.assert_allclose(
         run_tiled(lambda x: shapes.append(x.shape) or x, volume), volume, 1e-5
     )
-    assert len(shapes) == 8 and np.max(shapes) == 128
+    assert len(shapes) == 8 and np.max(shapes) == 112

@@ -155,12 +155,6 @@ def test_tiles_cover_every_pixel_with_a_total_weight_of_one(height, width, tile)
     assert abs(run_tiled(lambda part: part, image, tile) - image).max() < 1e-6
 
 
-def test_a_volumes_tiles_are_small_and_cover_it_with_a_total_weight_of_one():
-    volume, sizes = np.random.default_rng(0).random((1, 1, 115, 201, 90), np.float32), []
-    blended = run_tiled(lambda part: sizes.append(part.shape[2:]) or part, volume)
-    assert abs(blended - volume).max() < 1e-6 and np.max(sizes) == 112
-
-
 def test_tiles_give_the_whole_images_map(shop, trained):
     photo = cv2.resize(PHOTO, (701, 430), interpolation=cv2.INTER_CUBIC)
     whole = trained(photo)
