@@ -60,7 +60,7 @@ def empty_scores(classes: int, *size: int) -> Floats:
 def _spans(length: int, tile: int, margin: int) -> Iterator[tuple[slice, Floats]]:
     """Tiles along one axis, with weights that sum to 1 at every pixel.
 
-    Starts are multiples of 32 (of 16 in a volume), so pooling sees the same grid as on the whole image.
+    Starts are multiples of 32 (of 16 in a volume), so pooling sees the whole image's grid.
     """
     overlap = 4 * margin
     rise = np.clip((np.arange(overlap, dtype=np.float32) - margin + 0.5) / (2 * margin), 0, 1)
