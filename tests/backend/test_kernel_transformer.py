@@ -7,7 +7,7 @@ import paddle
 import pytest
 
 from ppseg_repro.backend import kernels
-from ppseg_repro.backend.cpu import self_attention
+from ppseg_repro.backend.cpu import primitives
 from ppseg_repro.backend.device import select_device
 from ppseg_repro.models import DINOv2, PyramidNet
 from ppseg_repro.models.blocks.transformer import AdaptedLinear, Block, TokenMap, fold_adapters
@@ -71,14 +71,13 @@ def test_bfloat16_is_near_float32_and_repeats(tuning, tiny_encoder, disturb):
     assert not any(errors(outputs_and_gradients(model, images), exact).values())
 
 
-def test_attention_in_pieces_is_the_same(tiny_encoder, monkeypatch):
-    model, images = DINOv2(**tiny_encoder), paddle.randn([1, 3, 90, 120])
-    expected = model(images)[-1].numpy()
-    monkeypatch.setattr(self_attention, "_SCORES_A_THREAD", 100)
-    monkeypatch.setattr(self_attention, "_MOST_ROWS", 11)
+def test_matrices_that_onednn_lays_out_give_the_same(tiny_encoder, disturb, monkeypatch):
+    model, images = disturb(DINOv2(**tiny_encoder)), paddle.randn([2, 3, 50, 70])
+    expected = outputs_and_gradients(model, images)
+    monkeypatch.setattr(primitives, "_takes_any_matrix", lambda *_: False)
     kernels.accelerate(model)
-    with paddle.no_grad():
-        np.testing.assert_allclose(model(images)[-1].numpy(), expected, atol=1e-4)
+    for _ in "12":
+        assert max(errors(outputs_and_gradients(model, images), expected).values()) < 1e-4
 
 
 @pytest.mark.parametrize("tuning", ["adapters", "full"])

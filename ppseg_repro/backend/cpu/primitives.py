@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from ctypes import c_float
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
+import cv2
 import numpy as np
 
 from ppseg_repro.backend.cpu import onednn, runtime
@@ -82,25 +83,47 @@ def product(a: np.ndarray, b: np.ndarray, dtype: type) -> np.ndarray:
     return multiply(a, b, runtime.empty(*a.shape[:-1], b.shape[-1], dtype=dtype))
 
 
-class PackedMatrix:
+@lru_cache(maxsize=512)
+def _takes_any_matrix(primitive: Primitive, rows: int, columns: int) -> bool:
+    """Without AVX-512, oneDNN asks for plain float32 rows, and takes a transpose just as fast."""
+    plain = Layout((rows, columns), (4 * columns, 4))
+    return onednn.same_layout(primitive.layouts[1], plain.handle())
+
+
+class KeptMatrix:
     """A right-hand factor that is used again and again, kept as oneDNN likes it best."""
 
     def __init__(self, values: Callable[[], np.ndarray]) -> None:
         self._values = values
-        self._user: Primitive | None = None
+        self._packed: dict[bool, tuple[Primitive, np.ndarray]] = {}
 
-    def multiply(self, a: np.ndarray, c: np.ndarray, add: bool, *bias: np.ndarray) -> np.ndarray:
-        """c (+)= a times this, plus the row `bias` if there is one."""
+    @cached_property
+    def _plain(self) -> np.ndarray:
+        return self._values()
+
+    def multiply(
+        self, a: np.ndarray, c: np.ndarray, add: bool, *bias: np.ndarray, transposed: bool = False
+    ) -> np.ndarray:
+        """c (+)= a times this or its transpose, plus the row `bias` if there is one."""
         free = Layout((a.shape[1], c.shape[1]), None, a.itemsize)
         layouts = layout_of(a), free, *map(layout_of, (c, *bias))
         primitive = _prepared(_product, runtime.threads(), add, 1, *layouts)
-        wanted = primitive.layouts[1]
-        if not (self._user and onednn.same_layout(self._user.layouts[1], wanted)):
-            values = converted(np.ascontiguousarray(self._values()), a.dtype.type)
-            self._packed, self._user = runtime.empty(onednn.bytes_of(wanted) // 4 + 1), primitive
-            onednn.reordering(layout_of(values).handle(), wanted)(values, self._packed)
-        primitive(a, self._packed, c, *bias)
+        if _takes_any_matrix(primitive, *free.shape):
+            matrix = self._plain.T if transposed else self._plain
+            _run(_product, a, matrix, c, *bias, settings=(add, 1))
+        else:
+            primitive(a, self._packed_for(primitive, a.dtype.type, transposed), c, *bias)
         return c
+
+    def _packed_for(self, primitive: Primitive, dtype: type, transposed: bool) -> np.ndarray:
+        wanted, kept = primitive.layouts[1], self._packed.get(transposed)
+        if kept and onednn.same_layout(kept[0].layouts[1], wanted):
+            return kept[1]
+        values = converted(cv2.transpose(self._values()) if transposed else self._values(), dtype)
+        packed = runtime.empty(onednn.bytes_of(wanted) // 4 + 1)
+        onednn.reordering(layout_of(values).handle(), wanted)(values, packed)
+        self._packed[transposed] = primitive, packed
+        return packed
 
 
 def _softmax(x: Layout, y: Layout) -> Primitive:

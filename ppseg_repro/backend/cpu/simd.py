@@ -5,6 +5,7 @@ memory through an Address, to which they add counts of floats. Only `fma` fuses 
 sum and nothing is reordered, so results do not depend on what the optimiser does.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -247,6 +248,28 @@ def max_of_lanes(value: Vector) -> float:
 def maximum(value: Vector, floor: Vector) -> Vector:
     """A NaN in `value` survives, so that a diverged run is still noticed."""
     return if_less(value, floor, floor, value)
+
+
+@_primitive(_vector, _vector)
+def _as_exponent(builder: Any, value: Any) -> Any:
+    integers = ir.VectorType(_INT32, LANES)
+    shifted = builder.shl(builder.bitcast(value, integers), integers([23] * LANES))
+    return builder.bitcast(shifted, _VECTOR)
+
+
+_ROUNDING = 3 * 2**22 + 127
+"""Added to a float, this leaves the nearest integer plus the exponent's bias in its last bits."""
+_POWER_SERIES = tuple(math.log(2) ** n / math.factorial(n) for n in range(6, -1, -1))
+
+
+@inline
+def power_of_two(exponent: Vector) -> Vector:
+    """Within 3e-7 of its value, for exponents from -126 to 127."""
+    whole = exponent + _ROUNDING
+    fraction, total = exponent - (whole - _ROUNDING), splat(_POWER_SERIES[0])
+    for coefficient in _POWER_SERIES[1:]:
+        total = fma(total, fraction, coefficient)
+    return total * _as_exponent(whole)
 
 
 def _block_product(rows: int, columns: int) -> Any:

@@ -6,37 +6,27 @@ Tokens pass from block to block in float32. Inside, they have the precision of t
 import weakref
 from collections.abc import Callable
 
-import cv2
 import numpy as np
 from paddle import Tensor, nn
 
 from ppseg_repro.backend.cpu import activation, primitives, runtime
-from ppseg_repro.backend.cpu.primitives import PackedMatrix, converted, multiply, product
-from ppseg_repro.backend.cpu.self_attention import attend
+from ppseg_repro.backend.cpu.primitives import KeptMatrix, converted, multiply, product
+from ppseg_repro.backend.cpu.self_attention import Traced, attend
 from ppseg_repro.backend.cpu.simd import LANES
 from ppseg_repro.backend.cpu.tensors import Operation, array_of, needs_gradient, run, view
 from ppseg_repro.models.blocks.transformer import AdaptedLinear, Block, TokenMap, TokenNorm
 
-Backward = Callable[[np.ndarray], np.ndarray]
-Traced = tuple[np.ndarray, Backward]
-"""Rows of tokens, and the function from their gradient to that of the input."""
-
-_packed: weakref.WeakKeyDictionary[AdaptedLinear, tuple[Tensor, PackedMatrix, PackedMatrix]]
-_packed = weakref.WeakKeyDictionary()
+_kept: weakref.WeakKeyDictionary[AdaptedLinear, tuple[Tensor, KeptMatrix]]
+_kept = weakref.WeakKeyDictionary()
 
 
-def _matrices(layer: AdaptedLinear, gain: np.ndarray | float) -> tuple[PackedMatrix, PackedMatrix]:
-    """The layer's weight times its gain, and the transpose. Those of a frozen weight are kept."""
+def _matrix(layer: AdaptedLinear, gain: np.ndarray | float) -> KeptMatrix:
+    """The layer's weight times its gain. That of a frozen weight is kept."""
     weight = layer.weight
-    if layer not in _packed or _packed[layer][0] is not weight or layer.is_tuned:
-        values = array_of(weight)
-        has_gain = layer.gain is not None
-
-        def scaled() -> np.ndarray:
-            return values * gain if has_gain else values
-
-        _packed[layer] = weight, PackedMatrix(scaled), PackedMatrix(lambda: cv2.transpose(scaled()))
-    return _packed[layer][1:]
+    if layer not in _kept or _kept[layer][0] is not weight or layer.is_tuned:
+        values, has_gain = array_of(weight), layer.gain is not None
+        _kept[layer] = weight, KeptMatrix(lambda: values * gain if has_gain else values)
+    return _kept[layer][1]
 
 
 class _Pass:
@@ -62,7 +52,7 @@ class _Pass:
         """With `onto`, the result is added to a copy of those float32 tokens."""
         dtype, adapted = self.dtype, layer.down is not None
         gain = 1.0 if layer.gain is None else array_of(layer.gain)
-        forwards, backwards = _matrices(layer, gain)
+        matrix = _matrix(layer, gain)
         bias = array_of(layer.bias)
         y = runtime.empty(len(x), len(bias), dtype=dtype) if onto is None else runtime.copy(onto)
         if adapted:
@@ -70,7 +60,7 @@ class _Pass:
             up = converted(array_of(layer.up) * gain, dtype)
             narrow = product(x, down, dtype)
             multiply(narrow, up, y, add=onto is not None)
-        forwards.multiply(x, y, adapted or onto is not None, (bias * gain)[None])
+        matrix.multiply(x, y, adapted or onto is not None, (bias * gain)[None])
 
         def backward(given: np.ndarray) -> np.ndarray:
             dy, dx = converted(given, dtype), runtime.empty(*x.shape, dtype=dtype)
@@ -85,7 +75,7 @@ class _Pass:
                 if layer.gain is not None:
                     through_weight = np.einsum("ij,ij->j", dweight, array_of(layer.weight))
                     self.gradients[id(layer.gain)] = through_weight + dbias * bias
-            return backwards.multiply(dy, dx, adapted)
+            return matrix.multiply(dy, dx, adapted, transposed=True)
 
         return y, backward
 
