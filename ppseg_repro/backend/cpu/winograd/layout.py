@@ -9,6 +9,7 @@ import numpy as np
 
 from ppseg_repro.backend.cpu import runtime
 from ppseg_repro.backend.cpu.simd import (
+    AVX512,
     BLOCK_COLUMNS,
     BLOCK_ROWS,
     LANES,
@@ -18,7 +19,7 @@ POINTS = 36
 # Up to this many filters stay transformed in the cache while small blocks of tiles pass by. More
 # are transformed a panel at a time, anew for each block, and then blocks are large.
 _RESIDENT_FILTERS = 128 * 128
-_TILES_PER_FILTER_TRANSFORM = 208
+_TILES_PER_FILTER_TRANSFORM = 208 if AVX512 else 96
 
 
 class Job(NamedTuple):
