@@ -49,8 +49,8 @@ class OrderedPool[R]:
     So no output depends on the number of workers, and memory does not grow with the jobs.
     """
 
-    def __init__(self, workers: int | None = None) -> None:
-        self._workers = workers or usable_cores()
+    def __init__(self, workers: int | None = None, jobs_each: int = _QUEUED_PER_WORKER) -> None:
+        self._workers, self._jobs_each = workers or usable_cores(), jobs_each
         self._pool: ThreadPoolExecutor | None = None
         self._running: deque[Future[R]] = deque()
 
@@ -58,7 +58,7 @@ class OrderedPool[R]:
         """Start a job, and give the results that have to be waited for to make room."""
         self._pool = self._pool or ThreadPoolExecutor(self._workers)
         self._running.append(self._pool.submit(work, *arguments))
-        return self._finished(leave=self._workers * _QUEUED_PER_WORKER)
+        return self._finished(leave=self._workers * self._jobs_each)
 
     def drain(self) -> Iterator[R]:
         """The results that are still to come."""

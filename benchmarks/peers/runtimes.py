@@ -5,6 +5,7 @@ import sys
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,48 +17,64 @@ from benchmarks.script import serve
 Model = Callable[[np.ndarray], np.ndarray]
 
 
-def onnx_runtime(path: str, _shape: list[int], threads: int) -> Model:
+def onnx_runtime(path: str, _shape: list[int], threads: int, streams: int) -> list[Model]:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return lambda x: session.run(None, {"x": x})[0]
+    options.intra_op_num_threads = threads // streams
+    providers = ["CPUExecutionProvider"]
+    sessions = [onnxruntime.InferenceSession(path, options, providers) for _ in range(streams)]
+    return [partial(_first_output, session) for session in sessions]
 
 
-def openvino(path: str, shape: list[int], threads: int, **settings: str) -> Model:
+def _first_output(session: Any, x: np.ndarray) -> np.ndarray:
+    return session.run(None, {"x": x})[0]
+
+
+def openvino(
+    path: str, shape: list[int], threads: int, streams: int, **settings: str
+) -> list[Model]:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]  # It then sends nothing.
     from openvino import Core
 
     core = Core()
     model = core.read_model(path)
     model.reshape(shape)  # A fixed size is faster.
-    compiled = core.compile_model(model, "CPU", {"INFERENCE_NUM_THREADS": threads, **settings})
-    request = compiled.create_infer_request()
-    return lambda x: request.infer([x], share_inputs=True, share_outputs=True)[0]
+    shares = {"INFERENCE_NUM_THREADS": threads, "NUM_STREAMS": str(streams)}
+    compiled = core.compile_model(model, "CPU", shares | settings)
+    return [partial(_infer, compiled.create_infer_request()) for _ in range(streams)]
 
 
-RUNTIMES: dict[str, Callable[..., Model]] = {
+def _infer(request: Any, x: np.ndarray) -> np.ndarray:
+    return request.infer([x], share_inputs=True, share_outputs=True)[0]
+
+
+RUNTIMES: dict[str, Callable[..., list[Model]]] = {
     "ONNX Runtime": onnx_runtime,
     "OpenVINO": openvino,
     "OpenVINO in float32": lambda *given: openvino(*given, INFERENCE_PRECISION_HINT="f32"),
 }
 
 
-def measure(runtime: str, model: str, photos: list[str], maps: str, threads: int) -> dict[str, Any]:
-    run = RUNTIMES[runtime](model, [1, 3, *Image.open(photos[0]).size[::-1]], threads)
+def measure(
+    runtime: str, model: str, photos: list[str], maps: str, threads: int, streams: int
+) -> dict[str, Any]:
+    runs = RUNTIMES[runtime](model, [1, 3, *Image.open(photos[0]).size[::-1]], threads, streams)
 
     def save(levels: np.ndarray, photo: str) -> None:
         path = Path(maps, f"{Path(photo).stem}.png")
         Image.fromarray(levels).save(path, compress_level=1, compress_type=zlib.Z_RLE)
 
-    with ThreadPoolExecutor(1) as writer:
-        for photo in photos:
+    def stream(index: int) -> None:
+        for photo in photos[index::streams]:
             pixels = np.asarray(Image.open(photo).convert("RGB")).transpose(2, 0, 1)[None]
-            scores = run(np.ascontiguousarray(pixels, np.float32))[0, 1]
+            scores = runs[index](np.ascontiguousarray(pixels, np.float32))[0, 1]
             writer.submit(save, np.rint(scores * 255).astype(np.uint8), photo)
+
+    with ThreadPoolExecutor(1) as writer, ThreadPoolExecutor(streams) as pool:
+        list(pool.map(stream, range(streams)))
     return {}
 
 

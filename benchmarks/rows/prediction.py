@@ -1,6 +1,8 @@
 """predict.py on a folder, against ONNX Runtime and OpenVINO."""
 
+import math
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,15 +23,16 @@ The time a photo, from decoding to the saved map, without start-up: the mean int
 output files after the first quarter. The photos are BSDS500's, resized to the size shown, and run
 with the shipped weights, `--own_scale` and no flips. The peers run our ONNX export of the same
 model, with telemetry off and glibc set as our commands set it, and save in a second thread.
-OpenVINO is compiled for that one size; its default is bfloat16 where the processor has it. The
-difference is the largest mean one of a map."""
+OpenVINO is compiled for that one size; its default is bfloat16 where the processor has it. Each
+peer runs one photo on all threads, and then photos side by side in as many streams as we may use;
+the faster counts. The difference is the largest mean one of a map."""
 
 
 class Job(NamedTuple):
     config: str
     size: tuple[int, int]
     photos: int
-    """Small inputs run in batches of up to 8, so their number is a multiple of 32."""
+    """For each stream. Small inputs run in batches, and a quarter of this is whole batches."""
 
 
 class Timed(NamedTuple):
@@ -38,39 +41,44 @@ class Timed(NamedTuple):
 
 
 JOBS = {
-    "hed_cbam_small": Job("hed_cbam_bsds_fast", (481, 321), 16),
-    "hed_cbam_large": Job("hed_cbam_bsds_fast", (1277, 719), 4),
-    "sd_unet": Job("sd_unet_drive_fast", (565, 584), 32),
+    "hed_cbam_small": Job("hed_cbam_bsds_fast", (481, 321), 8),
+    "hed_cbam_large": Job("hed_cbam_bsds_fast", (1277, 719), 2),
+    "sd_unet": Job("sd_unet_drive_fast", (565, 584), 16),
     "unetpp": Job("unetpp_tongue_fast", (768, 576), 128),
     "u2netp": Job("u2netp_duts_fast", (400, 300), 128),
-    "dinov2_small": Job("dinov2_bsds_fast", (481, 321), 16),
-    "dinov2_base": Job("dinov2_bsds", (481, 321), 4),
-    "dinov2_duts": Job("dinov2_duts", (400, 300), 32),
+    "dinov2_small": Job("dinov2_bsds_fast", (481, 321), 8),
+    "dinov2_base": Job("dinov2_bsds", (481, 321), 2),
+    "dinov2_duts": Job("dinov2_duts", (400, 300), 16),
 }
 
 
-def _photos(job: Job, folder: Path) -> list[Path]:
-    for path in inputs.files(inputs.data("BSDS500/data/images/test"))[: job.photos]:
-        Image.open(path).resize(job.size).save(folder / path.name, quality=90)
+def _streams(bench: Bench) -> int:
+    return math.gcd(bench.threads, 4)
+
+
+def _photos(job: Job, bench: Bench) -> list[Path]:
+    folder, sources = bench.folder(), inputs.files(inputs.data("BSDS500/data/images/test"))
+    for index, path in enumerate(islice(cycle(sources), job.photos * _streams(bench))):
+        Image.open(path).resize(job.size).save(folder / f"{index:04}.jpg", quality=90)
     return inputs.files(folder)
 
 
-def _timed(run: Run, folder: Path) -> Timed:
+def _timed(run: Run, folder: Path, streams: int) -> Timed:
     maps = inputs.files(folder)
-    ends = [path.stat().st_mtime for path in maps[max(len(maps) // 4 - 1, 0) :]]
+    ends = sorted(path.stat().st_mtime for path in maps)[max(len(maps) // 4, streams) - 1 :]
     return Timed(Cost(max(float(np.diff(ends).mean()), 1e-6), run.cost.peak_mb), maps)
 
 
 def measure(job: Job, bench: Bench) -> list[Line]:
     job = Job(job.config, (70, 66), 3) if bench.smoke else job
-    photos, bench = _photos(job, bench.folder()), bench.having(KEEPING_MEMORY)
+    photos, bench = _photos(job, bench), bench.having(KEEPING_MEMORY)
     model = ["-c", job.config, "--opts", "test_config.aug_eval=False"]
     name = f"`{job.config}`, {job.size[0]}×{job.size[1]}"
 
     def predict(source: Path) -> Timed:
         maps, device = bench.folder(), ["--device", bench.device, "--threads", bench.threads]
         arguments = [*model, "--own_scale", *device, "--image_path", source, "--save_dir", maps]
-        return _timed(bench.tool("predict", *arguments), maps)
+        return _timed(bench.tool("predict", *arguments), maps, _streams(bench))
 
     if bench.device == "gpu":
         cost = predict(photos[0].parent).cost
@@ -78,17 +86,22 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     export = bench.folder()
     bench.tool("export", *model, "--format", "onnx", "--save_dir", export)
 
-    def in_runtime(runtime: str) -> Timed:
+    def in_runtime(runtime: str, streams: int) -> Timed:
         maps, onnx = bench.folder(), export / "model.onnx"
         job = {"model": onnx, "photos": photos, "maps": maps, "threads": bench.threads}
-        return _timed(bench.peer("runtimes", runtime=runtime, **job), maps)
+        run = bench.peer("runtimes", runtime=runtime, streams=streams, **job)
+        return _timed(run, maps, _streams(bench))
 
     rivals: dict[Goal, tuple[str, ...]] = {ENCODERS: ("ONNX Runtime", "OpenVINO")}
     if not job.config.startswith("dinov2"):
         rivals = {FLOAT32: ("ONNX Runtime", "OpenVINO in float32"), DEFAULT: ("OpenVINO",)}
     ours, lines = predict(photos[0].parent), []
     for goal, runtimes in rivals.items():
-        peers = {runtime: in_runtime(runtime) for runtime in runtimes}
+        peers = {
+            runtime + f", {streams} streams" * (streams > 1): in_runtime(runtime, streams)
+            for runtime in runtimes
+            for streams in {1, _streams(bench)}
+        }
         best = min(peers, key=lambda runtime: peers[runtime].cost.seconds)
         pairs = zip(ours.maps, peers[best].maps, strict=True)
         differences = (np.abs(read_score_map(a) - read_score_map(b)).mean() for a, b in pairs)

@@ -41,7 +41,7 @@ def bfloat16_products() -> AbstractContextManager[None]:
 
 
 def set_threads(count: int) -> None:
-    """Paddle, oneDNN and Numba share one pool of OpenMP threads."""
+    """For the calling thread. Paddle, oneDNN and Numba share one pool of OpenMP threads."""
     if available():
         runtime.join_openmp(_OPENMP)
         runtime.set_threads(count)
@@ -61,6 +61,17 @@ def using_threads(count: int) -> Iterator[None]:
             runtime.set_threads(before[2])
             numba.set_num_threads(before[1])
             set_math_threads(before[0])
+
+
+def is_reentrant(model: nn.Layer) -> bool:
+    """Whether threads may run it at once.
+
+    Other people's layers may keep state in `forward`, and all threads share the choice of a card.
+    """
+    homes = {type(layer).__module__ for layer in model.sublayers(include_self=True)}
+    is_ours = all(home.startswith(("ppseg_repro.", "paddle.nn.")) for home in homes)
+    runtime.join_openmp(_OPENMP)
+    return is_ours and not paddle.is_compiled_with_cuda() and numba.threading_layer() != "workqueue"
 
 
 def accelerate(model: nn.Layer) -> None:

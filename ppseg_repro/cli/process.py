@@ -9,7 +9,7 @@ import warnings
 from types import ModuleType
 from typing import Any
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -4, -8
 _IDLE_WARNINGS = (
     "No ccache found",  # Nothing here compiles C++.
     r"\s*Non compatible API",  # For PyTorch users, whenever Paddle's own `max` is called.
@@ -46,6 +46,7 @@ def _keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+        libc.mallopt(_M_ARENA_MAX, 1)  # Other threads' arenas would give theirs back.
 
 
 def _import_paddleseg_quickly() -> None:

@@ -1,19 +1,27 @@
 """Runs a predictor over files."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Generator, Iterator
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 from ppseg_repro.errors import UserError
 from ppseg_repro.inference.pictures import Job, PictureWriter
 from ppseg_repro.inference.predictor import Predictor
-from ppseg_repro.inference.tiles import WHOLE_PIXELS
+from ppseg_repro.inference.tiles import WHOLE_PIXELS, Floats
 from ppseg_repro.io.folders import Files, some_of
 from ppseg_repro.io.images import read_precise_photo, settle_white_level
 from ppseg_repro.log import note, with_progress
+from ppseg_repro.runtime import OrderedPool
 
-_BATCH_PHOTOS, _BATCH_PIXELS = 8, 100_000
+_BATCH_PHOTOS, _BATCH_PIXELS = 16, 512 * 512
 """Small inputs run together, up to either limit: alone they are mostly per-layer overhead."""
+_MOST_STREAMS, _STREAM_PIXELS, _PHOTOS_A_STREAM = 4, 400_000, 4
+"""Batches of small inputs run side by side, each on a share of the threads, so that one's kernels
+fill the time that another spends in Python. With more streams, they would wait for the interpreter.
+"""
+Scored = tuple[list[Job], Floats | UserError]
 
 
 class FolderRun:
@@ -27,10 +35,13 @@ class FolderRun:
     def run(self) -> list[str]:
         """Write every picture, and return why any photos failed."""
         self._writer.check(self._photos)
-        with closing(self._writer):
-            for batch in self._batches():
+        with closing(self._writer), closing(self._scored()) as scored:
+            for batch, scores in scored:
                 try:
-                    maps = self._predictor.predict([job.model_input for job in batch])
+                    if isinstance(scores, UserError):
+                        raise scores
+                    maps = self._predictor.restored([job.model_input for job in batch], scores)
+                    del scores
                     self._writer.write(self._predictor, batch, maps, at_once=_is_large(batch[-1]))
                     del maps
                 except UserError as error:
@@ -42,6 +53,24 @@ class FolderRun:
             )
         return self._failures
 
+    def _scored(self) -> Generator[Scored]:
+        """Each batch with its scores, in order."""
+        predictor, threads = self._predictor, self._predictor.device.threads
+        streams = math.gcd(threads, _MOST_STREAMS) if predictor.is_reentrant else 1
+        in_streams = streams > 1 and len(self._photos) >= streams * _PHOTOS_A_STREAM
+        share = replace(predictor, device=replace(predictor.device, threads=threads // streams))
+        pool: OrderedPool[Scored] = OrderedPool(streams, jobs_each=1)
+        try:
+            for batch in self._batches():
+                if in_streams and _is_small(batch[-1]):
+                    yield from pool.submit(_score, share, batch.copy())
+                else:
+                    yield from pool.drain()
+                    yield _score(predictor, batch)
+            yield from pool.drain()
+        finally:
+            pool.stop()
+
     def _batches(self) -> Iterator[list[Job]]:
         """Runs of photos whose inputs have one size. Each list is emptied for the next."""
         batch: list[Job] = []
@@ -51,10 +80,8 @@ class FolderRun:
                 yield batch
                 batch.clear()
             batch.append(job)
-            is_full = (
-                len(batch) * shape[2] * shape[3] >= _BATCH_PIXELS or len(batch) == _BATCH_PHOTOS
-            )
-            if is_full or _is_large(job):
+            has_room = (len(batch) + 1) * shape[2] * shape[3] <= _BATCH_PIXELS
+            if len(batch) == _BATCH_PHOTOS or _is_large(job) or not has_room:
                 del job
                 yield batch
                 batch.clear()
@@ -80,6 +107,17 @@ class FolderRun:
         if model_input.zoom:
             self._rescaled.append(f"{name} ×{model_input.zoom:.2f}")
         return Job(name, path, photo, white, model_input)
+
+
+def _score(predictor: Predictor, batch: list[Job]) -> Scored:
+    try:
+        return batch, predictor.scores([job.model_input for job in batch])
+    except UserError as error:
+        return batch, error
+
+
+def _is_small(job: Job) -> bool:
+    return job.model_input.image[0, 0].size <= _STREAM_PIXELS and not _is_large(job)
 
 
 def _is_large(job: Job) -> bool:

@@ -1,7 +1,9 @@
 """From a photo to probabilities at the photo's size."""
 
 import sys
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -10,6 +12,7 @@ import numpy as np
 import paddle
 from PIL import Image, ImageOps
 
+from ppseg_repro.backend import kernels
 from ppseg_repro.backend.device import Device
 from ppseg_repro.data import scale as scales
 from ppseg_repro.data.scan_plan import MARGIN, planned, without_margin
@@ -25,6 +28,7 @@ from ppseg_repro.recipes.trained import Trained
 from ppseg_repro.weights.record import Scale, ScanPlan, TrainingData
 
 _STOCK_STRIDE = 32
+_ONE_AT_A_TIME = threading.RLock()
 
 
 class ModelInput(NamedTuple):
@@ -127,9 +131,23 @@ class Predictor:
 
     def predict(self, batch: Sequence[ModelInput]) -> list[Floats]:
         """The second half, for inputs of one size."""
-        images = np.concatenate([each.image for each in batch]) if batch[1:] else batch[0].image
-        means = self._means(images)
-        return [_finished(scores, each) for scores, each in zip(means, batch, strict=True)]
+        return self.restored(batch, self.scores(batch))
+
+    def scores(self, batch: Sequence[ModelInput]) -> Floats:
+        """`predict`, short of bringing the probabilities to the photos' sizes."""
+        return self._means(
+            np.concatenate([each.image for each in batch]) if batch[1:] else batch[0].image
+        )
+
+    @staticmethod
+    def restored(batch: Sequence[ModelInput], scores: Floats) -> list[Floats]:
+        """The rest of `predict`."""
+        return [_finished(own, each) for own, each in zip(scores, batch, strict=True)]
+
+    @cached_property
+    def is_reentrant(self) -> bool:
+        """Whether calls from several threads run side by side. If not, they take turns."""
+        return self.device.fast_kernels and kernels.is_reentrant(self.model)
 
     def mask(self, probabilities: Floats) -> Array:
         """H×W: a mask or thin edges at the recorded threshold; with more classes, their indices."""
@@ -189,7 +207,8 @@ class Predictor:
     def _logits(self, batch: Floats) -> list[paddle.Tensor]:
         height, width = batch.shape[-2:]
         failure = explained(f"The model fails on {width}×{height} pixels")
-        with self.device.active(), self.device.products(), failure, paddle.no_grad():
+        turn = nullcontext() if self.is_reentrant else _ONE_AT_A_TIME
+        with turn, self.device.active(), self.device.products(), failure, paddle.no_grad():
             try:
                 return self.model(paddle.to_tensor(np.ascontiguousarray(batch)))
             except ValueError:  # Some of PaddleSeg's models take only multiples of their stride.

@@ -1,21 +1,24 @@
 """The oneDNN library in Paddle's wheel, through its C API."""
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_int64, c_size_t, c_void_p
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import paddle
 
+from ppseg_repro.backend.cpu import runtime
+
 LIBRARY = Path(paddle.__file__).parent / "libs" / "libdnnl.so.3"
 
 # Constants of the C API, version 3.
-_CPU = _IN_ORDER = _ANY_LAYOUT = 1
-_ARGUMENT_LAYOUT = 255
+_CPU = _IN_ORDER = _ANY_LAYOUT = _CALLERS_SCRATCHPAD = 1
+_ARGUMENT_LAYOUT, _SCRATCHPAD = 255, 80
 _DATA_TYPES = {2: 2, 4: 3}  # bfloat16 and float32, by their bytes.
 TRAINING = 64
 SOURCE, RESULT, WEIGHTS, GRADIENT_OF = 1, 17, 33, 128
@@ -67,15 +70,23 @@ def create(kind: str, constructor: str, *arguments: Any) -> Handle:
     return handle
 
 
-@cache
+class _Shared(threading.local):
+    """What all of a thread's primitives share."""
+
+    @cached_property
+    def stream(self) -> Handle:
+        return create("stream", "stream_create", engine(), _IN_ORDER)
+
+
+_thread = _Shared()
+_engines: dict[int, Handle] = {}
+
+
 def engine() -> Handle:
-    """The CPU."""
-    return create("engine", "engine_create", _CPU, c_size_t(0))
-
-
-@cache
-def _stream() -> Handle:
-    return create("stream", "stream_create", engine(), _IN_ORDER)
+    """The CPU. Of threads that ask at once, all get the same."""
+    return _engines.get(_CPU) or _engines.setdefault(
+        _CPU, create("engine", "engine_create", _CPU, c_size_t(0))
+    )
 
 
 def dims(values: Sequence[int]) -> Any:
@@ -115,10 +126,32 @@ def same_layout(first: c_void_p, second: c_void_p) -> bool:
     return bool(_function("memory_desc_equal")(first, second))
 
 
-def describe(kind: str, *arguments: Any, attributes: Handle | None = None) -> Handle:
-    """The description of a primitive, from the arguments of its `dnnl_<kind>` constructor."""
+def _attributes(steps: Handle | None = None) -> Handle:
+    """With the library's own scratchpad, a primitive would be tied to the thread that made it."""
+    attributes = create("primitive_attr", "primitive_attr_create")
+    call("primitive_attr_set_scratchpad_mode", attributes, _CALLERS_SCRATCHPAD)
+    if steps:
+        call("primitive_attr_set_post_ops", attributes, steps)
+    return attributes
+
+
+def describe(kind: str, *arguments: Any, steps: Handle | None = None) -> Handle:
+    """The description of a primitive, from the arguments of its `dnnl_<kind>` constructor.
+
+    `steps` are what it then does to its result.
+    """
     constructor = f"{kind}_primitive_desc_create"
-    return create("primitive_desc", constructor, engine(), *arguments, attributes)
+    return create("primitive_desc", constructor, engine(), *arguments, _attributes(steps))
+
+
+class _Arguments(threading.local):
+    """Each thread names its arrays in objects of its own."""
+
+    def __init__(self, roles: Sequence[int], layouts: Sequence[c_void_p]) -> None:
+        self.memories = [
+            create("memory", "memory_create", layout, engine(), None) for layout in layouts
+        ]
+        self.table = (_Argument * len(roles))(*map(_Argument, roles, self.memories))
 
 
 class Primitive:
@@ -127,21 +160,20 @@ class Primitive:
     def __init__(self, description: Handle, roles: Sequence[int]) -> None:
         self.description = description
         self._handle = create("primitive", "primitive_create", description)
-        query = _function("primitive_desc_query_md")
+        query, roles = _function("primitive_desc_query_md"), (*roles, _SCRATCHPAD)
         self.layouts = [c_void_p(query(description, _ARGUMENT_LAYOUT, role)) for role in roles]
-        self._memories = [
-            create("memory", "memory_create", layout, engine(), None) for layout in self.layouts
-        ]
-        self._arguments = (_Argument * len(roles))(*map(_Argument, roles, self._memories))
+        self._scratch_floats = bytes_of(self.layouts[-1]) // 4 + 1
+        self._arguments = _Arguments(roles, self.layouts)
 
     def __call__(self, *arrays: np.ndarray) -> None:
-        for memory, array in zip(self._memories, arrays, strict=True):
+        arrays = *arrays, runtime.empty(self._scratch_floats)
+        for memory, array in zip(self._arguments.memories, arrays, strict=True):
             call("memory_set_data_handle", memory, c_void_p(array.ctypes.data))
-        call("primitive_execute", self._handle, _stream(), len(arrays), self._arguments)
+        call("primitive_execute", self._handle, _thread.stream, len(arrays), self._arguments.table)
 
 
 def reordering(given: c_void_p, wanted: c_void_p) -> Primitive:
     """Copies an array into another layout or precision."""
     ends = given, engine(), wanted, engine()
-    description = create("primitive_desc", "reorder_primitive_desc_create", *ends, None)
+    description = create("primitive_desc", "reorder_primitive_desc_create", *ends, _attributes())
     return Primitive(description, (SOURCE, RESULT))

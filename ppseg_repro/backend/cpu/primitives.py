@@ -63,11 +63,9 @@ def _product(add: bool, factor: float, a: Layout, b: Layout, c: Layout, *bias: L
         onednn.call("post_ops_append_eltwise", steps, _LINEAR, c_float(factor), c_float(0))
     if add:
         onednn.call("post_ops_append_sum", steps, c_float(1), 0, 0)
-    attributes = onednn.create("primitive_attr", "primitive_attr_create")
-    onednn.call("primitive_attr_set_post_ops", attributes, steps)
     layouts = a.handle(), b.handle(), bias[0].handle() if bias else None, c.handle()
     roles = SOURCE, WEIGHTS, RESULT, *[_BIAS] * len(bias)
-    return Primitive(describe("matmul", *layouts, attributes=attributes), roles)
+    return Primitive(describe("matmul", *layouts, steps=steps), roles)
 
 
 def multiply(

@@ -16,14 +16,12 @@ from ppseg_repro.backend.cpu.simd import LANES
 BFLOAT16 = np.uint16
 """NumPy has no bfloat16, and only oneDNN looks at these values."""
 
-_threads = 1
 _local = threading.local()
 
 
 def set_threads(count: int) -> None:
-    """How many parts the kernels divide their work into."""
-    global _threads
-    _threads = count
+    """How many parts the kernels divide this thread's work into."""
+    _local.threads = count
     numba.set_num_threads(min(count, numba.config.NUMBA_NUM_THREADS))
 
 
@@ -40,7 +38,7 @@ def join_openmp(path: Path) -> ctypes.CDLL | None:
 
 def threads() -> int:
     """What `set_threads` set."""
-    return _threads
+    return getattr(_local, "threads", 1)
 
 
 def round_up(count: int, multiple: int = LANES) -> int:

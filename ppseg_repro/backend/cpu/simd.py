@@ -27,7 +27,7 @@ AVX512, MULTIPLIES_BFLOAT16 = "+avx512f" in _FEATURES, "+avx512bf16" in _FEATURE
 BLOCK_ROWS, BLOCK_COLUMNS = (8, 32) if AVX512 else (4, 16)
 _TALL_ROWS = BLOCK_ROWS * 3 // 2  # Narrow blocks need more sums to hide the FMA's latency.
 
-kernel = cached_jit(parallel=True, error_model="numpy")
+kernel = cached_jit(parallel=True, nogil=True, error_model="numpy")
 routine: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True)
 inline: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, forceinline=True)
 

@@ -139,8 +139,8 @@ class DINOv2(GivenWeights):
     def _positions(self, rows: int, columns: int) -> Tensor:
         """1×tokens×C. A frozen table is resampled only when the size changes."""
         is_kept = paddle.in_dynamic_mode() and not self.embed.is_tuned
-        if is_kept and (rows, columns) in self._last_positions:
-            return self._last_positions[rows, columns]
+        if is_kept and (last := self._last_positions.get((rows, columns))) is not None:
+            return last
         # For a side of 1 Paddle takes the first entry. The middle one of three is the right one.
         top, left = (rows + 1) // rows - 1, (columns + 1) // columns - 1
         table = F.interpolate(self.table, [rows + 2 * top, columns + 2 * left], mode="bicubic")
