@@ -48,8 +48,9 @@ demo: install
 board: install
 	$(BIN)/ppseg-repro board --logdir "$(LOGDIR)" --port $(PORT)
 
+# Idle OpenMP threads must sleep, or they take the cores from the other process.
 test: install
-	$(BIN)/python -m pytest $(ARGS)
+	KMP_BLOCKTIME=0 $(BIN)/python -m pytest -n auto --maxprocesses 2 --dist loadfile $(ARGS)
 
 lint: install
 	$(BIN)/ruff check

@@ -1,10 +1,10 @@
 """Converts the PyTorch weights that U2-Net's authors released (u2net.pth, u2netp.pth)."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from ppseg_repro.errors import UserError
+from ppseg_repro.io.samples import file_digest
 from ppseg_repro.models import SalientU2Net, SalientU2NetP
 from ppseg_repro.models.blocks.rsu import Stage
 from ppseg_repro.paths import CONFIGS
@@ -35,7 +35,7 @@ def import_u2net(source: Path, destination: Path) -> SalientU2Net:
     if destination.exists():
         raise UserError(f"{destination} exists already. Remove it or choose another --save_path.")
     model = model_from_authors(read_pytorch_state(source), source)
-    origin = {"file": source.name, "sha256": hashlib.sha256(source.read_bytes()).hexdigest()}
+    origin = {"file": source.name, "sha256": file_digest(source).hex()}
     config = load_settings(CONFIGS / f"{AUTHORS_CONFIGS[type(model)]}.yml")
     save_safetensors(model, destination, {"imported_from": origin, "config": config}, half=False)
     return model
