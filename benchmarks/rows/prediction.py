@@ -20,12 +20,12 @@ ENCODERS = Goal("`predict.py`, DINOv2 models, against the faster runtime's defau
 ON_GPU = Goal("`predict.py` on a folder", " photos a second")
 METHOD = """\
 The time a photo, from decoding to the saved map, without start-up: the mean interval between the
-output files after the first quarter. The photos are BSDS500's, resized to the size shown, and run
-with the shipped weights, `--own_scale` and no flips. The peers run our ONNX export of the same
-model, with telemetry off and glibc set as our commands set it, and save in a second thread.
-OpenVINO is compiled for that one size; its default is bfloat16 where the processor has it. Each
-peer runs one photo on all threads, and then photos side by side in as many streams as we may use;
-the faster counts. The difference is the largest mean one of a map."""
+middle half of the output files (the last half, for the two slowest jobs). The photos are BSDS500's,
+resized to the size shown, and run with the shipped weights, `--own_scale` and no flips. The peers
+run our ONNX export of the same model, with telemetry off and glibc set as our commands set it, and
+save in a second thread. OpenVINO is compiled for that one size; its default is bfloat16 where the
+processor has it. Each peer runs one photo on all threads, and then photos side by side in as many
+streams as we may use; the faster counts. The difference is the largest mean one of a map."""
 
 
 class Job(NamedTuple):
@@ -65,7 +65,10 @@ def _photos(job: Job, bench: Bench) -> list[Path]:
 
 def _timed(run: Run, folder: Path, streams: int) -> Timed:
     maps = inputs.files(folder)
-    ends = sorted(path.stat().st_mtime for path in maps)[max(len(maps) // 4, streams) - 1 :]
+    # The last batches are saved sooner, as nothing is computed beside them.
+    quarter = len(maps) // 4 // streams * streams
+    ends = sorted(path.stat().st_mtime for path in maps)
+    ends = ends[max(quarter, streams) - 1 : len(maps) - quarter]
     return Timed(Cost(max(float(np.diff(ends).mean()), 1e-6), run.cost.peak_mb), maps)
 
 
