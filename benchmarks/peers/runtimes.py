@@ -61,7 +61,10 @@ RUNTIMES: dict[str, Callable[..., list[Model]]] = {
 def measure(
     runtime: str, model: str, photos: list[str], maps: str, threads: int, streams: int
 ) -> dict[str, Any]:
-    runs = RUNTIMES[runtime](model, [1, 3, *Image.open(photos[0]).size[::-1]], threads, streams)
+    shape = [1, 3, *Image.open(photos[0]).size[::-1]]
+    runs = RUNTIMES[runtime](model, shape, threads, streams)
+    if streams > 1:  # OpenVINO can deadlock when two threads make its first call at once.
+        runs[0](np.zeros(shape, np.float32))
 
     def save(levels: np.ndarray, photo: str) -> None:
         path = Path(maps, f"{Path(photo).stem}.png")
