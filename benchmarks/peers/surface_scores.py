@@ -10,6 +10,9 @@ from benchmarks.script import serve, time_each
 
 def by_monai(spacing: list[float], pair: Any) -> list[float]:
     import torch
+
+    # MONAI 1.6's networks need this decorator to be imported, and PyTorch 2.16 has dropped it.
+    vars(torch.jit).setdefault("interface", lambda kind: kind)
     from monai.metrics.utils import get_edge_surface_distance
 
     masks = map(torch.from_numpy, pair)
