@@ -139,7 +139,9 @@ class DINOv2(GivenWeights):
     def _positions(self, rows: int, columns: int) -> Tensor:
         """1×tokens×C. A frozen table is resampled only when the size changes."""
         is_kept = paddle.in_dynamic_mode() and not self.embed.is_tuned
-        if is_kept and (last := self._last_positions.get((rows, columns))) is not None:
+        # Paddle 2.6 cannot trace `:=`.
+        last = self._last_positions.get((rows, columns)) if is_kept else None
+        if last is not None:
             return last
         # For a side of 1 Paddle takes the first entry. The middle one of three is the right one.
         top, left = (rows + 1) // rows - 1, (columns + 1) // columns - 1
