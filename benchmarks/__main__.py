@@ -31,6 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--threads", type=int, default=_cores(), help="for us and the peers (default: all cores)")
     add("--peers", type=Path, default=peer_environment.DEFAULT, help="an existing environment")
     add("--edge_sample", type=int, default=8, help="how many maps pyEdgeEval scores")
+    add("--time_limit", type=float, default=1800, help="seconds for one process (default: 1800)")
     add("--no_save", action="store_true", help="only print the figures")
     add("--smoke", action="store_true", help="see that the cases run, on tiny jobs; saves nothing")
     add("--page_only", action="store_true", help="write the page from the stored figures")
@@ -81,6 +82,7 @@ def run(args: argparse.Namespace) -> list[str]:
         args.edge_sample,
         args.peers,
         Path(),
+        args.time_limit,
     )
     conditions = setting.describe(bench)
     failed = []

@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 
 from benchmarks.peer_environment import peer_python
 from benchmarks.records import Cost, Line
+from benchmarks.stopwatch import OVERDUE
 from ppseg_repro.errors import UserError
 
 ROOT = Path(__file__).resolve().parent.parent
+_STOPWATCH = ROOT / "benchmarks" / "stopwatch.py"
 _THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS")
 # Otherwise every process on both sides could spend its start compiling Python.
 _BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
@@ -51,6 +53,8 @@ class Bench:
     edge_sample: int
     peers: Path
     scratch: Path
+    time_limit: float
+    """For one process, in seconds."""
     variables: Mapping[str, str] = field(default_factory=dict)
     """For every process, on both sides."""
 
@@ -73,6 +77,17 @@ class Bench:
     def peer(self, name: str, **job: Any) -> Run:
         return self._script(peer_python(self.peers), f"benchmarks.peers.{name}", job)
 
+    def medians(self, *sides: Callable[[], Any]) -> list[Any]:
+        """Each side's median run of three, by the `Cost` with which its result starts.
+
+        The sides take turns, so that a busy spell of the machine meets them alike.
+        """
+        rounds = [[side() for side in sides] for _ in range(1 if self.smoke else 3)]
+        return [
+            sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
+            for runs in zip(*rounds, strict=True)
+        ]
+
     def having(self, variables: Mapping[str, str]) -> "Bench":
         return replace(self, variables={**self.variables, **variables})
 
@@ -89,13 +104,18 @@ class Bench:
         words = [str(word) for word in command]
         threads = dict.fromkeys(_THREAD_VARIABLES, str(self.threads))
         process = subprocess.run(
-            [sys.executable, "-I", "-S", str(ROOT / "benchmarks" / "stopwatch.py"), *words],
+            [sys.executable, "-I", "-S", str(_STOPWATCH), str(self.time_limit), *words],
             input=stdin,
             cwd=ROOT,
             env={**os.environ, **_BYTECODE, **threads, **self.variables, **(variables or {})},
             capture_output=True,
             text=True,
         )
+        if process.returncode == OVERDUE:
+            raise UserError(
+                f"{' '.join(words)} was stopped after {self.time_limit:g} s. "
+                "--time_limit allows more."
+            )
         if bool(process.returncode) != refused:
             raise UserError(
                 f"{' '.join(words)} exited with {process.returncode}:\n{process.stderr[-2000:]}"

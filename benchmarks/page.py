@@ -12,8 +12,10 @@ _INTRODUCTION = """\
 # Performance
 
 `make benchmark` measures all of this into `benchmarks/measurements.json` and writes this page.
-Each case runs ours and then its peer, one process at a time, with the same threads. Memory is the
-peak resident size of the largest process. A speed-up counts only if the results agree.
+Each case runs ours and then its peer, one process at a time, with the same threads. For training
+steps, prediction, and the saliency and mask measures, the sides take three turns and each one's
+median run counts. Memory is the peak resident size of the largest process. A speed-up counts only
+if the results agree.
 [benchmarks/README.md](../benchmarks/README.md) says how to measure a single case, or a GPU."""
 
 

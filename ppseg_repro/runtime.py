@@ -1,5 +1,6 @@
 """What the machine offers: its processor, its cores, and a place to cache compiled code."""
 
+import math
 import os
 import platform
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 _QUEUED_PER_WORKER = 4
+_MOST_STREAMS = 4
 
 
 def processor_name() -> str:
@@ -28,6 +30,11 @@ def processor_name() -> str:
 def usable_cores() -> int:
     """How many cores this process may run on."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def streams_for(threads: int) -> int:
+    """How many predictions share the threads evenly. More would wait for the interpreter."""
+    return math.gcd(threads, _MOST_STREAMS)
 
 
 @contextmanager

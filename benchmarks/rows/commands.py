@@ -26,8 +26,7 @@ def _photo() -> Path:
 
 def one_photo(model: str, bench: Bench) -> list[Line]:
     predict = partial(bench.tool, "predict", model, _photo(), "--threads", bench.threads)
-    costs = [predict("--save_dir", bench.folder()).cost for _ in range(1 if bench.smoke else 3)]
-    cost = sorted(costs, key=lambda each: each.seconds)[len(costs) // 2]
+    ((cost, _),) = bench.medians(lambda: predict("--save_dir", bench.folder()))
     return [Line(ONE, f"`{model}`", cost.seconds, cost)]
 
 

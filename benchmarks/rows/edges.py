@@ -63,8 +63,7 @@ def warm_up(bench: Bench) -> None:
 
 
 def _median_run(bench: Bench, *arguments: object) -> tuple[Cost, dict[str, Any]]:
-    runs = [bench.scores("eval_bsds", *arguments) for _ in range(1 if bench.smoke else 3)]
-    return sorted(runs, key=lambda run: run[0].seconds)[len(runs) // 2]
+    return bench.medians(partial(bench.scores, "eval_bsds", *arguments))[0]
 
 
 def _against_matlab(bench: Bench, scores: dict[str, Any], result_file: str) -> tuple[Check, ...]:

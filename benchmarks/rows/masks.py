@@ -47,12 +47,15 @@ def warm_up(bench: Bench) -> None:
 def measure(count: int, bench: Bench) -> list[Line]:
     count = 3 if bench.smoke else count
     maps, masks, views = folders = _folders(bench, count)
-    command = "eval_masks", "--pred", maps, "--gt", masks, "--fov", views
-    ours, scores = bench.scores(*command, "--no_distances")
-    bare, _ = bench.scores(*command, "--no_distances", "--worst", 0, "--plot_format")
-    peer = bench.peer("mask_scores", triples=list(zip(*map(inputs.files, folders), strict=True)))
-    check = Check.of_scores(scores, peer.report, 1e-6)
-    job, whole = f"{count} maps of 565×584", bench.scores(*command)[0]
+    score = partial(bench.scores, "eval_masks", "--pred", maps, "--gt", masks, "--fov", views)
+    triples = list(zip(*map(inputs.files, folders), strict=True))
+    (ours, scores), (bare, _), (whole, _), peer = bench.medians(
+        partial(score, "--no_distances"),
+        partial(score, "--no_distances", "--worst", 0, "--plot_format"),
+        score,
+        partial(bench.peer, "mask_scores", triples=triples),
+    )
+    job, check = f"{count} maps of 565×584", Check.of_scores(scores, peer.report, 1e-6)
     return [
         Line.speed_up(GOAL, job, ours, peer.cost, check),
         Line.speed_up(BARE, job, bare, peer.cost, check),

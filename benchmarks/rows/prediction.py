@@ -1,8 +1,7 @@
 """predict.py on a folder, against ONNX Runtime and OpenVINO."""
 
-import math
 from functools import partial
-from itertools import cycle, islice
+from itertools import cycle, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from benchmarks import inputs
 from benchmarks.bench import KEEPING_MEMORY, Bench, Row, Run
 from benchmarks.records import Check, Cost, Goal, Line
 from ppseg_repro.io.score_maps import read_score_map
+from ppseg_repro.runtime import streams_for
 
 FLOAT32 = Goal("`predict.py`, convolutional models, against the faster runtime in float32", "×", 2)
 DEFAULT = Goal("`predict.py`, convolutional models, against OpenVINO's default", "×", at_least=1.2)
@@ -25,7 +25,8 @@ resized to the size shown, and run with the shipped weights, `--own_scale` and n
 run our ONNX export of the same model, with telemetry off and glibc set as our commands set it, and
 save in a second thread. OpenVINO is compiled for that one size; its default is bfloat16 where the
 processor has it. Each peer runs one photo on all threads, and then photos side by side in as many
-streams as we may use; the faster counts. The difference is the largest mean one of a map."""
+streams as we may use; the fastest setting takes the turns. The difference is the largest mean one
+of a map."""
 
 
 class Job(NamedTuple):
@@ -52,13 +53,9 @@ JOBS = {
 }
 
 
-def _streams(bench: Bench) -> int:
-    return math.gcd(bench.threads, 4)
-
-
 def _photos(job: Job, bench: Bench) -> list[Path]:
     folder, sources = bench.folder(), inputs.files(inputs.data("BSDS500/data/images/test"))
-    for index, path in enumerate(islice(cycle(sources), job.photos * _streams(bench))):
+    for index, path in enumerate(islice(cycle(sources), job.photos * streams_for(bench.threads))):
         Image.open(path).resize(job.size).save(folder / f"{index:04}.jpg", quality=90)
     return inputs.files(folder)
 
@@ -81,7 +78,7 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     def predict(source: Path) -> Timed:
         maps, device = bench.folder(), ["--device", bench.device, "--threads", bench.threads]
         arguments = [*model, "--own_scale", *device, "--image_path", source, "--save_dir", maps]
-        return _timed(bench.tool("predict", *arguments), maps, _streams(bench))
+        return _timed(bench.tool("predict", *arguments), maps, streams_for(bench.threads))
 
     if bench.device == "gpu":
         cost = predict(photos[0].parent).cost
@@ -93,23 +90,29 @@ def measure(job: Job, bench: Bench) -> list[Line]:
         maps, onnx = bench.folder(), export / "model.onnx"
         job = {"model": onnx, "photos": photos, "maps": maps, "threads": bench.threads}
         run = bench.peer("runtimes", runtime=runtime, streams=streams, **job)
-        return _timed(run, maps, _streams(bench))
+        return _timed(run, maps, streams_for(bench.threads))
 
     rivals: dict[Goal, tuple[str, ...]] = {ENCODERS: ("ONNX Runtime", "OpenVINO")}
     if not job.config.startswith("dinov2"):
         rivals = {FLOAT32: ("ONNX Runtime", "OpenVINO in float32"), DEFAULT: ("OpenVINO",)}
-    ours, lines = predict(photos[0].parent), []
-    for goal, runtimes in rivals.items():
-        peers = {
-            runtime + f", {streams} streams" * (streams > 1): in_runtime(runtime, streams)
-            for runtime in runtimes
-            for streams in {1, _streams(bench)}
-        }
-        best = min(peers, key=lambda runtime: peers[runtime].cost.seconds)
-        pairs = zip(ours.maps, peers[best].maps, strict=True)
+    settings = {
+        goal: min(
+            product(runtimes, {1, streams_for(bench.threads)}),
+            key=lambda setting: in_runtime(*setting).cost.seconds,
+        )
+        for goal, runtimes in rivals.items()
+    }
+    ours, *peers = bench.medians(
+        partial(predict, photos[0].parent),
+        *(partial(in_runtime, *setting) for setting in settings.values()),
+    )
+    lines = []
+    for (goal, (runtime, streams)), peer in zip(settings.items(), peers, strict=True):
+        best = runtime + f", {streams} streams" * (streams > 1)
+        pairs = zip(ours.maps, peer.maps, strict=True)
         differences = (np.abs(read_score_map(a) - read_score_map(b)).mean() for a, b in pairs)
         check = Check.of_largest("probability", differences, 1e-4 if goal is FLOAT32 else 0.03)
-        lines.append(Line.speed_up(goal, f"{name}; {best}", ours.cost, peers[best].cost, check))
+        lines.append(Line.speed_up(goal, f"{name}; {best}", ours.cost, peer.cost, check))
     return lines
 
 

@@ -30,9 +30,11 @@ def warm_up(bench: Bench) -> None:
 def measure(count: int, bench: Bench) -> list[Line]:
     count = 5 if bench.smoke else count
     maps, masks = _folders(bench, count)
-    ours, scores = bench.scores("eval_saliency", "--pred", maps, "--gt", masks)
     pairs = list(zip(inputs.files(maps), inputs.files(masks), strict=True))
-    peer = bench.peer("saliency_scores", pairs=pairs)
+    (ours, scores), peer = bench.medians(
+        partial(bench.scores, "eval_saliency", "--pred", maps, "--gt", masks),
+        partial(bench.peer, "saliency_scores", pairs=pairs),
+    )
     check = Check.of_scores(scores, peer.report, 1e-4)
     return [Line.speed_up(GOAL, f"{count:,} maps of 481×321", ours, peer.cost, check)]
 

@@ -96,21 +96,24 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     first = in_paddle(timing=_SMOKE_TIMING)  # Fills Numba's cache.
 
     def in_torch(setting: Setting, timing: dict[str, float] = timing) -> Run:
-        return bench.peer(
-            "torch_step", twin=first.report["twin"], timing=timing, **setting._asdict(), **common
-        )
+        given = {"twin": first.report["twin"], "timing": timing, **setting._asdict(), **common}
+        return _of_a_step(bench.peer("torch_step", **given))
 
     search = _SEARCH_TIMING if timing is _TIMING else timing
     eager = _fastest_eager(in_torch, first.report["has_bfloat16"], search)
-    ours, runs = in_paddle(timing=timing), {eager: in_torch(eager)}
-    if not (bench.smoke or job.goal is ON_AVX2):
-        runs[eager._replace(compiled=True)] = in_torch(eager._replace(compiled=True))
-    best = min(runs, key=lambda setting: runs[setting].report["seconds"])
+    settings = [eager] + [eager._replace(compiled=True)] * (
+        not bench.smoke and job.goal is not ON_AVX2
+    )
+    ours, *peers = bench.medians(
+        lambda: _of_a_step(in_paddle(timing=timing)), *(partial(in_torch, s) for s in settings)
+    )
+    runs = dict(zip(settings, peers, strict=True))
+    best = min(runs, key=lambda setting: runs[setting].cost.seconds)
     name = f"`{job.config}`, {'×'.join(map(str, shape))}"
     differences = np.abs(np.divide(ours.report["losses"], runs[best].report["losses"]) - 1)
     tolerances = _MIXED_TOLERANCES if on_gpu or first.report["has_bfloat16"] else _TOLERANCES
     checks = map(Check.of_largest, ("step 1", "step 2"), differences, tolerances)
-    goal, costs = ON_GPU if on_gpu else job.goal, (_cost(ours), _cost(runs[best]))
+    goal, costs = ON_GPU if on_gpu else job.goal, (ours.cost, runs[best].cost)
     line = Line.speed_up(goal, f"{name}; {best}", *costs, *checks)
     if on_gpu or job.goal is ON_AVX2:
         return [line]
@@ -122,7 +125,11 @@ def _fastest_eager(
     in_torch: Callable[..., Run], has_bfloat16: bool, timing: dict[str, float]
 ) -> Setting:
     settings = {Setting(True, has_bfloat16), Setting(False, has_bfloat16), Setting(True, False)}
-    return min(sorted(settings), key=lambda each: in_torch(each, timing).report["seconds"])
+    return min(sorted(settings), key=lambda each: in_torch(each, timing).cost.seconds)
+
+
+def _of_a_step(run: Run) -> Run:
+    return run._replace(cost=_cost(run))
 
 
 def _cost(run: Run, memory: str = "peak_mb") -> Cost:
