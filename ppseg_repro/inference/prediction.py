@@ -1,6 +1,5 @@
 """Runs a predictor over files."""
 
-import math
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -13,13 +12,13 @@ from ppseg_repro.inference.tiles import WHOLE_PIXELS, Floats
 from ppseg_repro.io.folders import Files, some_of
 from ppseg_repro.io.images import read_precise_photo, settle_white_level
 from ppseg_repro.log import note, with_progress
-from ppseg_repro.runtime import OrderedPool
+from ppseg_repro.runtime import OrderedPool, streams_for
 
 _BATCH_PHOTOS, _BATCH_PIXELS = 16, 512 * 512
 """Small inputs run together, up to either limit: alone they are mostly per-layer overhead."""
-_MOST_STREAMS, _STREAM_PIXELS, _PHOTOS_A_STREAM = 4, 400_000, 4
+_STREAM_PIXELS, _PHOTOS_A_STREAM = 400_000, 4
 """Batches of small inputs run side by side, each on a share of the threads, so that one's kernels
-fill the time that another spends in Python. With more streams, they would wait for the interpreter.
+fill the time that another spends in Python.
 """
 Scored = tuple[list[Job], Floats | UserError]
 
@@ -37,15 +36,16 @@ class FolderRun:
         self._writer.check(self._photos)
         with closing(self._writer), closing(self._scored()) as scored:
             for batch, scores in scored:
+                if isinstance(scores, UserError):
+                    self._fail(batch, scores)
+                    continue
                 try:
-                    if isinstance(scores, UserError):
-                        raise scores
                     maps = self._predictor.restored([job.model_input for job in batch], scores)
                     del scores
                     self._writer.write(self._predictor, batch, maps, at_once=_is_large(batch[-1]))
                     del maps
                 except UserError as error:
-                    self._failures += [f"{job.path}: {error}" for job in batch]
+                    self._fail(batch, error)
         if self._rescaled:
             note(
                 f"{len(self._rescaled)} of the photos ran at the scale of training: "
@@ -53,10 +53,13 @@ class FolderRun:
             )
         return self._failures
 
+    def _fail(self, batch: list[Job], error: UserError) -> None:
+        self._failures += [f"{job.path}: {error}" for job in batch]
+
     def _scored(self) -> Generator[Scored]:
         """Each batch with its scores, in order."""
         predictor, threads = self._predictor, self._predictor.device.threads
-        streams = math.gcd(threads, _MOST_STREAMS) if predictor.is_reentrant else 1
+        streams = streams_for(threads) if predictor.is_reentrant else 1
         in_streams = streams > 1 and len(self._photos) >= streams * _PHOTOS_A_STREAM
         share = replace(predictor, device=replace(predictor.device, threads=threads // streams))
         pool: OrderedPool[Scored] = OrderedPool(streams, jobs_each=1)

@@ -29,6 +29,7 @@ from ppseg_repro.weights.record import Scale, ScanPlan, TrainingData
 
 _STOCK_STRIDE = 32
 _ONE_AT_A_TIME = threading.RLock()
+"""One for all models, as Paddle's choice of a card and Numba's fallback pool are the process's."""
 
 
 class ModelInput(NamedTuple):

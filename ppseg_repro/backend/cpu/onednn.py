@@ -79,14 +79,18 @@ class _Shared(threading.local):
 
 
 _thread = _Shared()
-_engines: dict[int, Handle] = {}
+_FIRST_USE = threading.Lock()
+
+
+@cache
+def _engine() -> Handle:
+    return create("engine", "engine_create", _CPU, c_size_t(0))
 
 
 def engine() -> Handle:
     """The CPU. Of threads that ask at once, all get the same."""
-    return _engines.get(_CPU) or _engines.setdefault(
-        _CPU, create("engine", "engine_create", _CPU, c_size_t(0))
-    )
+    with _FIRST_USE:
+        return _engine()
 
 
 def dims(values: Sequence[int]) -> Any:
