@@ -26,7 +26,8 @@ run our ONNX export of the same model, with telemetry off and glibc set as our c
 save in a second thread. OpenVINO is compiled for that one size; its default is bfloat16 where the
 processor has it. Each peer runs one photo on all threads, and then photos side by side in as many
 streams as we may use; the fastest setting takes the turns. The difference is the largest mean one
-of a map."""
+of a map. Without bfloat16, OpenVINO's default is float32 too, and the lower of a model's two
+figures is the safer one."""
 
 
 class Job(NamedTuple):

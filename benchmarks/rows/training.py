@@ -1,6 +1,5 @@
 """The training step against PyTorch at its fastest."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -33,7 +32,6 @@ compared, with it switched off. The memory that steps add is the process's peak 
 the first step; on our side that includes loading the kernels."""
 
 _TIMING = {"warm_up": 3, "steps": 5, "seconds": 1.0}
-_SEARCH_TIMING = {"warm_up": 1, "steps": 2, "seconds": 0.3}
 _GPU_TIMING = {"warm_up": 10, "steps": 20, "seconds": 3.0}
 _SMOKE_TIMING = {"warm_up": 1, "steps": 1, "seconds": 0.0}
 # Adam's first update has full size even where a gradient is only rounding error. After it, stock
@@ -95,15 +93,16 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     in_paddle = partial(bench.worker, "paddle_step", config=job.config, shape=shape, **common)
     first = in_paddle(timing=_SMOKE_TIMING)  # Fills Numba's cache.
 
-    def in_torch(setting: Setting, timing: dict[str, float] = timing) -> Run:
+    def in_torch(setting: Setting) -> Run:
         given = {"twin": first.report["twin"], "timing": timing, **setting._asdict(), **common}
         return _of_a_step(bench.peer("torch_step", **given))
 
-    search = _SEARCH_TIMING if timing is _TIMING else timing
-    eager = _fastest_eager(in_torch, first.report["has_bfloat16"], search)
-    settings = [eager] + [eager._replace(compiled=True)] * (
-        not bench.smoke and job.goal is not ON_AVX2
-    )
+    # All take turns: one short run of each often names a slower one as the fastest.
+    eager = _eager_settings(first.report["has_bfloat16"])
+    settings = eager.copy()
+    if not (bench.smoke or job.goal is ON_AVX2):
+        fastest = min(eager, key=lambda setting: in_torch(setting).cost.seconds)
+        settings.append(fastest._replace(compiled=True))
     ours, *peers = bench.medians(
         lambda: _of_a_step(in_paddle(timing=timing)), *(partial(in_torch, s) for s in settings)
     )
@@ -117,15 +116,13 @@ def measure(job: Job, bench: Bench) -> list[Line]:
     line = Line.speed_up(goal, f"{name}; {best}", *costs, *checks)
     if on_gpu or job.goal is ON_AVX2:
         return [line]
-    added, theirs = (_cost(run, "added_mb") for run in (ours, runs[eager]))
+    uncompiled = min((runs[setting] for setting in eager), key=lambda run: run.cost.seconds)
+    added, theirs = (_cost(run, "added_mb") for run in (ours, uncompiled))
     return [line, Line(MEMORY, name, added.peak_mb / theirs.peak_mb, added, theirs)]
 
 
-def _fastest_eager(
-    in_torch: Callable[..., Run], has_bfloat16: bool, timing: dict[str, float]
-) -> Setting:
-    settings = {Setting(True, has_bfloat16), Setting(False, has_bfloat16), Setting(True, False)}
-    return min(sorted(settings), key=lambda each: in_torch(each, timing).cost.seconds)
+def _eager_settings(has_bfloat16: bool) -> list[Setting]:
+    return sorted({Setting(True, has_bfloat16), Setting(False, has_bfloat16), Setting(True, False)})
 
 
 def _of_a_step(run: Run) -> Run:
