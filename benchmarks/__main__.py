@@ -1,7 +1,6 @@
 """Measure each fast path beside its peer, store the figures, and write docs/performance.md."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -15,6 +14,7 @@ from benchmarks.catalogue import ROWS, select
 from benchmarks.records import Line
 from ppseg_repro.errors import UserError
 from ppseg_repro.io.atomic import write_text
+from ppseg_repro.runtime import usable_cores
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -28,7 +28,12 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("cases", nargs="*", help="ROW or ROW/CASE, with wildcards (default: all)")
     add("--device", choices=["cpu", "gpu"], help="default: the GPU if Paddle sees one")
-    add("--threads", type=int, default=_cores(), help="for us and the peers (default: all cores)")
+    add(
+        "--threads",
+        type=int,
+        default=usable_cores(),
+        help="for us and the peers (default: all cores)",
+    )
     add("--peers", type=Path, default=peer_environment.DEFAULT, help="an existing environment")
     add("--edge_sample", type=int, default=8, help="how many maps pyEdgeEval scores")
     add("--time_limit", type=float, default=1800, help="seconds for one process (default: 1800)")
@@ -38,10 +43,6 @@ def parse_arguments() -> argparse.Namespace:
     add("--measurements", type=Path, default=ROOT / "benchmarks" / "measurements.json")
     add("--page", type=Path, default=ROOT / "docs" / "performance.md")
     return parser.parse_args()
-
-
-def _cores() -> int | None:
-    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
 
 
 def _has_gpu() -> bool:
