@@ -6,7 +6,6 @@ A child inherits its parent's peak memory, so the parent has to be as small as t
 
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -16,9 +15,13 @@ from contextlib import suppress
 OVERDUE = 124
 
 if __name__ == "__main__":
+    import resource  # Windows lacks it, and the tests import OVERDUE there too.
+
     limit, *command = sys.argv[1:]
     # A wait with a timeout would poll, and so blur the time.
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(OVERDUE))
+    for ending in signal.SIGTERM, signal.SIGHUP:  # They do not reach the command's own group.
+        signal.signal(ending, lambda number, _: sys.exit(128 + number))
     signal.setitimer(signal.ITIMER_REAL, float(limit))
     start = time.perf_counter()
     child = subprocess.Popen(command, process_group=0)

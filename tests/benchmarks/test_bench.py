@@ -45,3 +45,12 @@ def test_a_finished_process_gives_its_output_and_cost(tmp_path):
     run = bench(tmp_path)._run([sys.executable, "-c", "print(len(b'x' * 200_000_000))"])
     assert run.output == "200000000"
     assert 200 < run.cost.peak_mb < 300
+
+
+@pytest.mark.parametrize("name", ["TERM", "HUP"])
+def test_a_stopwatch_that_is_ended_takes_its_command_along(name, tmp_path):
+    late = tmp_path / "late"
+    command = ["sh", "-c", f'sleep 0.5; kill -{name} $PPID; sleep 5; touch "$0"', late]
+    with pytest.raises(UserError, match="exited with"):
+        bench(tmp_path)._run(command)
+    assert not late.exists()
